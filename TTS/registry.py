@@ -71,8 +71,11 @@ MODELS = Registry(
     "model",
     {
         "conformer_ctc": "TTS.stt.models.conformer_ctc:ConformerCTC",
+        "deep_speech": "TTS.stt.models.deep_speech:DeepSpeech",
+        "hf_ctc": "TTS.stt.models.hf_ctc:HFCTC",
         "speech_lm": "TTS.tts.models.speech_lm:SpeechLM",
         "token_tts": "TTS.tts.models.token_tts:TokenTTS",
+        "whisper": "TTS.stt.models.whisper:Whisper",
     },
 )
 CODECS = Registry(

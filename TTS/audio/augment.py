@@ -4,7 +4,7 @@ import numpy as np
 
 from TTS.audio.io import resample
 
-NOISE_SNR_DB = (10.0, 40.0)
+DIRECT_TO_REVERB_DB = (0.0, 12.0)
 
 
 def change_speed(wave: np.ndarray, sample_rate: int, factor: float) -> np.ndarray:
@@ -12,10 +12,38 @@ def change_speed(wave: np.ndarray, sample_rate: int, factor: float) -> np.ndarra
     return wave if factor == 1 else resample(wave, round(sample_rate * factor), sample_rate)
 
 
-def add_noise(wave: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Add white noise at a signal-to-noise ratio drawn from `NOISE_SNR_DB`."""
-    level = np.sqrt(np.mean(np.square(wave))) * 10 ** (-rng.uniform(*NOISE_SNR_DB) / 20)
-    return wave + np.float32(level) * rng.standard_normal(len(wave), dtype=np.float32)
+def add_noise(wave: np.ndarray, noise: np.ndarray, snr_db: float) -> np.ndarray:
+    """Add `noise`, looped or cut to length, at that ratio of signal to noise."""
+    noise = np.resize(noise, len(wave))
+    return wave + noise * np.float32(_rms(wave) / max(_rms(noise), 1e-10) * 10 ** (-snr_db / 20))
+
+
+def coloured_noise(samples: int, rng: np.random.Generator) -> np.ndarray:
+    """Noise of a random colour, from white to brown."""
+    size = 1 << samples.bit_length()
+    bins = np.maximum(np.arange(size // 2 + 1), size / 200)  # flat at the bottom, or rumble would take all the power
+    spectrum = np.fft.rfft(rng.standard_normal(size)) * bins ** -rng.uniform(0, 1)
+    return np.fft.irfft(spectrum)[:samples].astype(np.float32)
+
+
+def reverberate(wave: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """Convolve with a room's impulse response, and keep the clip's length, timing and level."""
+    response = response[np.abs(response).argmax() :]  # from the direct sound on
+    size = 1 << (len(wave) + len(response)).bit_length()
+    wet = np.fft.irfft(np.fft.rfft(wave, size) * np.fft.rfft(response, size))[: len(wave)]
+    return (wet * (_rms(wave) / max(_rms(wet), 1e-10))).astype(np.float32)
+
+
+def room_response(decay_s: float, sample_rate: int, rng: np.random.Generator) -> np.ndarray:
+    """The direct sound, then noise that falls by 60 dB in `decay_s`."""
+    samples = max(2, round(decay_s * sample_rate))
+    tail = rng.standard_normal(samples) * 10 ** (-3 * np.arange(samples) / samples)
+    tail *= 10 ** (-rng.uniform(*DIRECT_TO_REVERB_DB) / 20) / np.linalg.norm(tail)
+    return np.concatenate([[1.0], tail]).astype(np.float32)
+
+
+def _rms(wave: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(np.square(wave, dtype=np.float64))))
 
 
 def stretch(features: np.ndarray, frames: int) -> np.ndarray:

@@ -4,6 +4,8 @@ import io
 import math
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +19,7 @@ from TTS.utils.atomic import atomic_write
 __all__ = ["read_audio", "resample", "write_wav"]
 
 _BLOCK_VALUES = 2**22  # read at a time, so that a header's claim never sizes an allocation
+_STREAM_VALUES = 2**19
 _RATES_HZ = range(1000, 768_001)
 
 
@@ -47,6 +50,29 @@ def read_audio(
     decoded = decode(path, offset_s=offset_s, duration_s=duration_s)
     rate = sample_rate or decoded.sample_rate
     return resample(decoded.wave, decoded.sample_rate, rate), rate
+
+
+def read_blocks(path: str | os.PathLike[str], sample_rate: int) -> Iterator[np.ndarray]:
+    """`read_audio` a block at a time, for a file of any length. A SampleError can come after some blocks."""
+    path, resampler = os.fspath(path), None
+    for block, rate in _stream(path):
+        _check_length(path, 0, rate, math.inf)
+        _check_finite(path, block)
+        resampler = resampler or soxr.ResampleStream(rate, sample_rate, 1)
+        yield block if rate == sample_rate else resampler.resample_chunk(np.ascontiguousarray(block))
+    if resampler is None:
+        raise SampleError(f"{path} has a header but no audio. Copy or export it again.", "empty_audio")
+    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
+def _stream(path: str) -> Iterator[tuple[np.ndarray, int]]:
+    if (opened := _open_natively(path)) is None:
+        decoder = ffmpeg.Decoder(path, 0.0, math.inf)
+        yield from ((_mono(block), decoder.sample_rate) for block in decoder)
+        return
+    with opened[0] as file, _damage_reported(path):
+        while len(block := file.read(_STREAM_VALUES // file.channels, "float32", True)):
+            yield _mono(block), file.samplerate
 
 
 def resample(wave: np.ndarray, from_rate: int, to_rate: int) -> np.ndarray:
@@ -84,13 +110,7 @@ def decode(
         raise SampleError(
             f"{path} has no segment of {duration_s:g} s at {offset_s:g} s. Correct the times.", "bad_segment"
         )
-    if file_status(path).st_size == 0:
-        raise SampleError(f"{path} is an empty file (0 bytes). Copy or export it again.", "empty_audio")
-
-    try:
-        decoded = _decode_natively(path, offset_s, duration_s, limit_s)
-    except OSError as error:
-        raise SampleError(f"{path} can't be read ({error.strerror}). Check its permissions and its disk.") from error
+    decoded = _decode_natively(path, offset_s, duration_s, limit_s)
     if decoded is None:
         stream = ffmpeg.Decoder(path, offset_s, min(duration_s, limit_s + 1))
         decoded = Decoded(_join([_mono(block) for block in stream]), stream.sample_rate, stream.cut_short)
@@ -100,9 +120,13 @@ def decode(
         if offset_s:
             raise SampleError(f"{path} ends before the segment at {offset_s:g} s. Correct the times.", "bad_segment")
         raise SampleError(f"{path} has a header but no audio. Copy or export it again.", "empty_audio")
-    if not np.isfinite(decoded.wave).all():
-        raise SampleError(f"{path} has NaN or infinite samples. Export it again from the original.", "not_finite")
+    _check_finite(path, decoded.wave)
     return decoded
+
+
+def _check_finite(path: str, wave: np.ndarray) -> None:
+    if not np.isfinite(wave).all():
+        raise SampleError(f"{path} has NaN or infinite samples. Export it again from the original.", "not_finite")
 
 
 def file_status(path: str) -> os.stat_result:
@@ -118,17 +142,40 @@ def file_status(path: str) -> os.stat_result:
     return status
 
 
-def _decode_natively(path: str, offset_s: float, duration_s: float, limit_s: float) -> Decoded | None:
-    """Decode with libsndfile, or return None where that is a job for ffmpeg."""
-    with open(path, "rb") as raw:
-        header = headers.inspect(raw)
+def _open_natively(path: str) -> tuple[_Stream, headers.Header] | None:
+    """Open with libsndfile, or return None where that is a job for ffmpeg."""
+    if file_status(path).st_size == 0:
+        raise SampleError(f"{path} is an empty file (0 bytes). Copy or export it again.", "empty_audio")
+    try:
+        with open(path, "rb") as raw:
+            header = headers.inspect(raw)
+    except OSError as error:
+        raise SampleError(f"{path} can't be read ({error.strerror}). Check its permissions and its disk.") from error
     if header.needs_ffmpeg:
         return None
     absolute = os.path.abspath(path)  # libsndfile takes "-" for standard input
     try:
-        file = _Stream(os.fsencode(absolute) if os.name == "posix" else absolute)
+        return _Stream(os.fsencode(absolute) if os.name == "posix" else absolute), header
     except (soundfile.LibsndfileError, TypeError):  # TypeError: a name that ends in .raw
         return None
+
+
+@contextmanager
+def _damage_reported(path: str) -> Iterator[None]:
+    try:
+        yield
+    except soundfile.LibsndfileError as error:
+        raise SampleError(
+            f"{path} is cut short or damaged ({error.error_string.removeprefix('Error : ').rstrip('.')}). "
+            "Copy or export it again.",
+            "cut_short",
+        ) from error
+
+
+def _decode_natively(path: str, offset_s: float, duration_s: float, limit_s: float) -> Decoded | None:
+    if (opened := _open_natively(path)) is None:
+        return None
+    file, header = opened
     with file:
         rate = file.samplerate
         start = round(offset_s * rate)
@@ -136,18 +183,12 @@ def _decode_natively(path: str, offset_s: float, duration_s: float, limit_s: flo
         if header.states_length:
             _check_length(path, wanted, rate, limit_s)
         blocks, left = [], round(min(wanted, (limit_s + 1) * rate))
-        try:
+        with _damage_reported(path):
             if start and left:
                 _seek(file, start)
             while left and len(block := file.read(min(left, _BLOCK_VALUES // file.channels), "float32", True)):
                 blocks.append(_mono(block))
                 left -= len(block)
-        except soundfile.LibsndfileError as error:
-            raise SampleError(
-                f"{path} is cut short or damaged ({error.error_string.removeprefix('Error : ').rstrip('.')}). "
-                "Copy or export it again.",
-                "cut_short",
-            ) from error
     reaches_end = start + wanted >= file.frames
     ends_early = header.states_length and left > 0.05 * rate
     return Decoded(_join(blocks), rate, ends_early or (header.cut_short and reaches_end))
@@ -170,7 +211,7 @@ def _check_length(path: str, samples: int, rate: int, limit_s: float) -> None:
     if samples > limit_s * rate:
         raise SampleError(
             f"{path} is longer than the limit of {limit_s:g} s for one clip. "
-            "Cut it into sentences, or list segments of it by offset and duration.",
+            "Cut it into sentences with `lyre prepare`, or list segments of it by offset and duration.",
             "too_long",
         )
 

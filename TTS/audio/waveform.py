@@ -11,7 +11,7 @@ WAVEFORM_FIELDS = ("resample", "do_trim_silence", "trim_db", "do_sound_norm", "d
 def condition(wave: np.ndarray, audio: BaseAudioConfig) -> np.ndarray:
     """Trim and level `wave`, which is already at the model's rate."""
     if audio.do_trim_silence:
-        wave = trim_silence(wave, audio.trim_db, audio.window, audio.hop)
+        wave = wave[sounding_part(wave, audio)]
     if not wave.any():
         return wave
     if audio.do_sound_norm:
@@ -21,11 +21,12 @@ def condition(wave: np.ndarray, audio: BaseAudioConfig) -> np.ndarray:
     return wave.astype(np.float32, copy=False)
 
 
-def trim_silence(wave: np.ndarray, top_db: float, window: int, hop: int) -> np.ndarray:
-    """Cut the frames at both ends that are more than `top_db` under the loudest one."""
+def sounding_part(wave: np.ndarray, audio: BaseAudioConfig) -> slice:
+    """All but the frames at both ends that are more than `trim_db` under the loudest one."""
+    window, hop = audio.window, audio.hop
     energy = np.concatenate([[0.0], np.cumsum(np.square(np.pad(wave, window // 2), dtype=np.float64))])
     starts = np.arange(0, len(energy) - window, hop)
     power = energy[starts + window] - energy[starts]
-    loud = np.flatnonzero(power > power.max(initial=0.0) * 10 ** (-top_db / 10))
-    trimmed = wave[loud[0] * hop : (loud[-1] + 1) * hop] if len(loud) else wave
-    return trimmed if len(trimmed) else wave
+    loud = np.flatnonzero(power > power.max(initial=0.0) * 10 ** (-audio.trim_db / 10))
+    found = len(loud) and loud[0] * hop < len(wave)
+    return slice(int(loud[0]) * hop, int(loud[-1] + 1) * hop) if found else slice(0, len(wave))

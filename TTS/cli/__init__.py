@@ -23,6 +23,7 @@ VERBS = (
     "synthesize",
     "evaluate",
     "export",
+    "build-ngram",
     "build-tokenizer",
     "estimate-tokens",
 )

@@ -52,12 +52,17 @@ class SpeechModel(BucketedModel):
         """Build the model from its config and what `prepare` wrote. With `trained`, a checkpoint is loaded next."""
         return cls(config)
 
-    def export(self, folder: Path) -> None:
+    @classmethod
+    def from_pretrained(cls, name: str, shape: Any) -> Self | None:
+        """The hub model or transformers folder `name`, untouched; None if `shape`, its config, is of another kind."""
+        return None
+
+    def export(self, folder: Path, *, int8: bool = False) -> None:
         """Write the model for other tools into an empty folder. This may take the model apart."""
         raise InputError(f"A {self.config.model} model has no export. Its run folder works wherever it is copied.")
 
     @classmethod
-    def from_export(cls, config: Any, folder: Path) -> Self:
+    def from_export(cls, config: Any, folder: Path) -> "SpeechModel":
         raise InputError(f"{folder}: a {config.model} model has no export. Give its run folder.")
 
     @property
@@ -66,9 +71,6 @@ class SpeechModel(BucketedModel):
 
     def transcribe(self, *args: Any, **kwargs: Any) -> Any:
         raise InputError(f"This {self.config.model} model can't transcribe. Give a speech-to-text run.")
-
-    def transcribe_batch(self, *args: Any, **kwargs: Any) -> Any:
-        return SpeechModel.transcribe(self)
 
     def synthesize(self, *args: Any, **kwargs: Any) -> Any:
         raise InputError(f"This {self.config.model} model can't speak. Give a text-to-speech run.")

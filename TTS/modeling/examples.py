@@ -5,9 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from TTS.config import BaseSpeechConfig
+from TTS.audio.io import read_audio
+from TTS.audio.waveform import condition
+from TTS.config import BaseAudioConfig, BaseSpeechConfig
 from TTS.data import Sample
 from TTS.trainer import Examples
+
+
+def read_wave(sample: Sample, audio: BaseAudioConfig, sample_rate: int | None = None) -> np.ndarray:
+    """A sample's waveform, trimmed and levelled, at `sample_rate` or else the audio block's."""
+    rate = sample_rate or audio.sample_rate
+    wave, _ = read_audio(sample.audio_file, rate, offset_s=sample.offset_s, duration_s=sample.segment_s)
+    return condition(wave, audio)
 
 
 class SpeechExamples(Examples):

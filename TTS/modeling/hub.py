@@ -1,6 +1,7 @@
 """Load from a hub id or a folder through transformers, running none of its code."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -21,12 +22,21 @@ def from_hub(loader: Any, name: str, field: str, **arguments: Any) -> Any:
         ) from error
 
 
-def pretrained_model(loader: Any, name: str, field: str) -> Any:
-    """All of a model's weights, in float32. transformers alone would fill missing ones at random."""
+def pretrained_model(loader: Any, name: str, field: str, may_lack: Sequence[str] = (), **arguments: Any) -> Any:
+    """All of a model's weights, in float32. transformers alone would fill missing ones at random.
+
+    The keys that end as one of `may_lack` can be missing. They are listed in the model's `lacked`.
+    """
     from transformers.utils import logging
 
     logging.disable_progress_bar()
-    model, report = from_hub(loader, name, field, dtype=torch.float32, output_loading_info=True)
-    if missing := sorted(report["missing_keys"]):
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # its report on the weights is acted on below
+    try:
+        model, report = from_hub(loader, name, field, dtype=torch.float32, output_loading_info=True, **arguments)
+    finally:
+        logging.set_verbosity(verbosity)
+    model.lacked = sorted(report["missing_keys"])
+    if missing := [key for key in model.lacked if not key.endswith(tuple(may_lack))]:
         raise InputError(f"{field}: {name} lacks {len(missing)} weights, such as {missing[0]}. Give a whole model.")
     return model

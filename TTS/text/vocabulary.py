@@ -77,6 +77,11 @@ class Vocabulary:
         """Special symbols are dropped. Repeats stay: collapsing them is the CTC decoder's job."""
         return "".join(self._texts.get(int(index), "") for index in ids)
 
+    @property
+    def texts(self) -> list[str]:
+        """What each id writes: nothing, for the blank and the other special symbols."""
+        return [self._texts.get(index, "") for index in range(len(self))]
+
     def unknown(self, text: str) -> set[str]:
         """The characters of `text` that can't be encoded."""
         return set(self._pieces(text)).difference(self._ids)

@@ -45,6 +45,8 @@ class BucketedModel(TrainerModel):
     is the count that `losses["X"]` is a mean over; a value with no weight of its own has that of "loss".
     """
 
+    is_pretrained: bool = False  # then it is evaluated before the first step, so that the gain shows
+
     @abstractmethod
     def get_examples(self, samples: Sequence[Any], *, is_eval: bool) -> Examples: ...
 

@@ -166,7 +166,8 @@ class Trainer:
                 limit = "early_stopping_patience" if progress.stopped_early(self.settings) else "epochs or max_steps"
                 logger.info("%s is finished, at step %d. Raise %s to go on.", self.run.path, progress.step, limit)
                 return
-            if self.args.skip_train_epoch or self.args.start_with_eval:
+            untouched = getattr(self.model, "is_pretrained", False) and not progress.step
+            if self.args.skip_train_epoch or self.args.start_with_eval or untouched:
                 self.eval_metrics = self.evaluator.evaluate(plot=self.args.skip_train_epoch or not progress.step) or {}
                 self._stop_if_asked(*self.run.processes.highest(self.stop.number), save=False)
             if not self.args.skip_train_epoch:

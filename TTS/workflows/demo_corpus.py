@@ -1,8 +1,10 @@
-"""A corpus with no download of speech: the Piper voice en_US-ljspeech-medium reads digit strings. It is synthetic."""
+"""A corpus with no download of speech: the Piper voice en_US-ljspeech-medium reads texts. It is synthetic."""
 
+import json
 import logging
+import os
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,15 +40,19 @@ def corpus_texts(clips: int = CORPUS_CLIPS) -> list[str]:
 
 
 def make_corpus(clips: int = CORPUS_CLIPS) -> Path:
-    """Write an LJSpeech-style folder into the cache. After a break it goes on with the clips that are missing."""
+    """Write the demo's corpus into the cache."""
+    texts = {f"{index:04d}": text for index, text in enumerate(corpus_texts(clips))}
+    return read_aloud(texts, cache_folder() / f"demo-digits-{clips}")
+
+
+def read_aloud(texts: Mapping[str, str], folder: Path) -> Path:
+    """Write an LJSpeech-style folder, a clip per name. After a break it goes on with the clips that are missing."""
     from filelock import FileLock
 
-    folder = cache_folder() / f"demo-digits-{clips}"
-    texts = {f"{index:04d}": text for index, text in enumerate(corpus_texts(clips))}
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         if missing := [name for name in texts if not (folder / "wavs" / f"{name}.wav").exists()]:
-            logger.info("Piper reads %d digit strings into %s. This speech is synthetic.", len(missing), folder)
+            logger.info("Piper reads %d texts into %s. This speech is synthetic.", len(missing), folder)
             voice = _load_piper()
             for name in track(missing, "Speaking", console=Console(stderr=True), transient=True):
                 wave = np.concatenate([chunk.audio_float_array for chunk in voice.synthesize(texts[name])])
@@ -60,7 +66,8 @@ def _load_piper() -> Any:
     from huggingface_hub import hf_hub_download
 
     try:
-        from piper import PiperVoice
+        import onnxruntime
+        from piper import PiperConfig, PiperVoice
     except ImportError as error:
         raise InputError('The demo needs piper-tts. In the checkout, run: pip install ".[demo]"') from error
     try:
@@ -69,4 +76,7 @@ def _load_piper() -> Any:
         raise InputError(
             f"The demo can't fetch {VOICE_FILE} (63 MB) from huggingface.co/{VOICE_REPO}. Connect, and try again."
         ) from error
-    return PiperVoice.load(model, config)
+    options = onnxruntime.SessionOptions()  # left alone it takes every core, whatever the user has asked of torch
+    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return PiperVoice(session, PiperConfig.from_dict(json.loads(Path(config).read_text(encoding="utf-8"))))

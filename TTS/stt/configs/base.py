@@ -6,13 +6,15 @@ from coqpit import Coqpit
 
 from TTS.config import BaseSpeechConfig, setting
 from TTS.config.fields import check_settings, refuse_changed
+from TTS.errors import ConfigError
 
 FEATURES = ("MFCC", "MEL", "LINEAR_SPEC")
+DEFAULT_BEAM = 32
 
 
 @dataclass
 class AugmentConfig(Coqpit):
-    """Speed perturbation and SpecAugment. No clip is ever made too short for its label."""
+    """Speed, noise, reverberation and SpecAugment. No clip is ever made too short for its label."""
 
     speeds: list[float] = setting(
         [0.9, 1.0, 1.1], "Playback speeds to draw from; features are cached for each.", at_least=0.5, at_most=2
@@ -22,9 +24,65 @@ class AugmentConfig(Coqpit):
     freq_mask_share: float = setting(0.15, "The widest band, as a share of all bins.", at_least=0, at_most=1)
     time_masks_per_second: float = setting(1.0, "Masked spans per second of audio.", at_least=0, at_most=100)
     time_mask_ms: float = setting(100.0, "The longest span; never over a fifth of the clip.", at_least=0, at_most=1e4)
+    noise_share: float = setting(0.5, "With use_noise_augment, the share of clips that get it.", at_least=0, at_most=1)
+    noise_snr_db: list[float] = setting(
+        [10.0, 40.0], "The lowest and highest ratio of speech to noise.", at_least=-20, at_most=100
+    )
+    noise_path: str = setting("", "A folder or glob of noise recordings. Empty makes noise, from white to brown.")
+    reverb_share: float = setting(0.0, "The share of clips that get a room's reverberation.", at_least=0, at_most=1)
+    reverb_decay_s: list[float] = setting(
+        [0.1, 0.7], "The shortest and longest time in which a made-up room falls by 60 dB.", at_least=0.01, at_most=5
+    )
+    reverb_path: str = setting("", "A folder or glob of impulse responses. Empty makes up rooms.")
 
     def check_values(self) -> None:
         check_settings(self)
+        for name in ("noise_snr_db", "reverb_decay_s"):
+            if len(bounds := getattr(self, name)) != 2 or bounds[0] > bounds[1]:
+                raise ConfigError(f"{name}: must be the lowest value and the highest, not {bounds}.")
+        if not self.reverb_share and (self.reverb_path or self.reverb_decay_s != [0.1, 0.7]):
+            refuse_changed(self, ("reverb_decay_s", "reverb_path"), "reverb_share is 0")
+        if self.reverb_path:
+            refuse_changed(self, ["reverb_decay_s"], "the rooms come from reverb_path")
+
+
+@dataclass
+class DecoderConfig(Coqpit):
+    """How `transcribe` and `evaluate` search for the words. Evaluation during training is always greedy."""
+
+    beam_size: int | None = setting(
+        None,
+        "Hypotheses kept. None is greedy, or 32 for CTC with an n-gram model or hot words.",
+        at_least=1,
+        at_most=4096,
+    )
+    ngram_order: int = setting(
+        0, "Build an n-gram model of this order from the training text, and keep it in the run.", at_least=0, at_most=9
+    )
+    ngram_path: str = setting("", "Or an ARPA file, which is copied into the run.")
+    ngram_weight: float = setting(0.5, "The weight of the n-gram model.", at_least=0, at_most=100)
+    word_bonus: float = setting(
+        1.0, "Added per word, against the n-gram model's love of few.", at_least=-100, at_most=100
+    )
+    hot_words: list[str] = setting([], "Names and terms to favour.")
+    hot_word_weight: float = setting(6.0, "Added to the log-probability per hot word.", at_least=0, at_most=100)
+
+    @property
+    def has_ngram(self) -> bool:
+        return bool(self.ngram_order or self.ngram_path)
+
+    @property
+    def beam(self) -> int:
+        return self.beam_size or (DEFAULT_BEAM if self.has_ngram or self.hot_words else 1)
+
+    def check_values(self) -> None:
+        check_settings(self)
+        if self.ngram_order and self.ngram_path:
+            raise ConfigError("ngram_order: builds a model, and ngram_path names one. Remove one of them.")
+        if not self.has_ngram and (self.ngram_weight, self.word_bonus) != (0.5, 1.0):
+            refuse_changed(self, ("ngram_weight", "word_bonus"), "there is no n-gram model")
+        if not self.hot_words and self.hot_word_weight != 6:
+            refuse_changed(self, ["hot_word_weight"], "there are no hot words")
 
 
 @dataclass
@@ -49,7 +107,15 @@ class BaseSTTConfig(BaseSpeechConfig):
         "also takes the vowel: false subtracts only the level.",
         fixed=True,
     )
-    augment: AugmentConfig = setting(AugmentConfig(), "Speed perturbation and SpecAugment.")
+    augment: AugmentConfig = setting(AugmentConfig(), "Speed, noise, reverberation and SpecAugment.")
+    decoder: DecoderConfig = setting(DecoderConfig(), "Beam search, an n-gram model and hot words.")
+    max_piece_s: float | None = setting(
+        None,
+        "A longer recording is transcribed in pieces. None follows the training clips, or the pretrained model.",
+        derived=True,
+        at_least=1,
+        at_most=600,
+    )
 
     def check_values(self) -> None:
         super().check_values()
@@ -57,4 +123,19 @@ class BaseSTTConfig(BaseSpeechConfig):
             refuse_changed(
                 self, ["subword_units"], "`vocabulary` is given and has no word pieces", defaults=BaseSTTConfig()
             )
+        if not self.use_noise_augment:
+            noise = ("noise_share", "noise_snr_db", "noise_path")
+            refuse_changed(self.augment, noise, "use_noise_augment is false", prefix="augment.")
         refuse_changed(self.audio, ("power", "griffin_lim_iters"), "speech-to-text makes no audio", prefix="audio.")
+
+
+@dataclass
+class CTCConfig(BaseSTTConfig):
+    """A CTC model that is trained from scratch."""
+
+    consistency: float = setting(
+        0.0,
+        "Train on two maskings of each clip, and pull their outputs together with this weight, such as 0.2 (CR-CTC).",
+        at_least=0,
+        at_most=10,
+    )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from TTS.config import BaseAudioConfig, setting
 from TTS.errors import ConfigError
-from TTS.stt.configs.base import BaseSTTConfig
+from TTS.stt.configs.base import CTCConfig
 
 # 25 ms windows every 10 ms. Features are standardised per clip, which makes signal_norm needless.
 _AUDIO = BaseAudioConfig(
@@ -13,7 +13,7 @@ _AUDIO = BaseAudioConfig(
 
 
 @dataclass
-class ConformerCTCConfig(BaseSTTConfig):
+class ConformerCTCConfig(CTCConfig):
     """A Conformer encoder with a CTC output."""
 
     model: str = setting("conformer_ctc", "The registered name of the model.", fixed=True)
@@ -25,11 +25,16 @@ class ConformerCTCConfig(BaseSTTConfig):
     kernel_size: int = setting(15, "Frames that a block's convolution spans; odd.", fixed=True, at_least=1)
     subsampling: int = setting(4, "Feature frames per output frame: 1, 2, 4 or 8.", fixed=True)
     dropout: float = setting(0.1, "Dropout on each residual branch.", at_least=0, at_most=0.9)
+    intermediate_ctc: float = setting(
+        0.0, "The share of the loss that is taken at the middle layer, such as 0.3.", at_least=0, at_most=0.9
+    )
 
     def check_values(self) -> None:
         super().check_values()
         if self.width % (2 * self.num_heads):
             raise ConfigError(f"width: {self.width} must be a multiple of twice num_heads ({2 * self.num_heads}).")
+        if self.intermediate_ctc and self.num_layers < 2:
+            raise ConfigError("intermediate_ctc: needs num_layers of 2 or more. Remove it.")
         if self.kernel_size % 2 == 0:
             raise ConfigError(f"kernel_size: must be odd, not {self.kernel_size}.")
         if self.subsampling not in (1, 2, 4, 8):

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from TTS.audio.augment import change_speed
-from TTS.audio.io import read_audio
 from TTS.audio.spectrogram import Spectrogram
-from TTS.audio.waveform import condition
 from TTS.config import BaseAudioConfig, config_to_dict
 from TTS.data import Sample
 from TTS.data.cache import CachedArrays, cached_arrays
 from TTS.errors import ConfigError, did_you_mean
+from TTS.modeling.examples import read_wave
 from TTS.stt.configs.base import FEATURES
 
 
@@ -35,16 +34,17 @@ class FeatureExtractor:
         transforms = self.spectrogram
         return {"MFCC": transforms.mfcc, "MEL": transforms.mel, "LINEAR_SPEC": transforms.linear}[self.name](wave)
 
+    def standardized(self, wave: np.ndarray, each_bin: bool) -> np.ndarray:
+        """The features at unit variance, less each bin's mean or else only the clip's level."""
+        features = self(wave)
+        centered = features - (features.mean(axis=0) if each_bin else features.mean(axis=0) @ self.level)
+        return centered / (centered.std() + np.float32(1e-5))
 
-def standardize(features: np.ndarray, each_bin: bool) -> np.ndarray:
-    """Give a clip zero mean, in each bin or over all, and unit variance."""
-    centered = features - features.mean(axis=0 if each_bin else None)
-    return centered / (centered.std() + np.float32(1e-5))
-
-
-def read_wave(sample: Sample, audio: BaseAudioConfig, speed: float = 1.0) -> np.ndarray:
-    wave, _ = read_audio(sample.audio_file, audio.sample_rate, offset_s=sample.offset_s, duration_s=sample.segment_s)
-    return change_speed(condition(wave, audio), audio.sample_rate, speed)
+    @property
+    def level(self) -> np.ndarray:  # [dim, dim]
+        """Projects features on the direction that a change of gain moves them in."""
+        direction = np.eye(self.dim)[0] if self.name == "MFCC" else np.full(self.dim, self.dim**-0.5)
+        return np.outer(direction, direction).astype(np.float32)
 
 
 def cached_features(
@@ -53,7 +53,8 @@ def cached_features(
     """Standardised features. They are of unit size, so float16 holds them in half the space."""
 
     def compute(sample: Sample) -> np.ndarray:
-        return standardize(extractor(read_wave(sample, extractor.audio, speed)), each_bin).astype(np.float16)
+        wave = change_speed(read_wave(sample, extractor.audio), extractor.audio.sample_rate, speed)
+        return extractor.standardized(wave, each_bin).astype(np.float16)
 
     settings = {"name": extractor.name, "each_bin": each_bin, "speed": float(speed), **config_to_dict(extractor.audio)}
     return cached_arrays("features", settings, samples, compute)

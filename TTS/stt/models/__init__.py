@@ -2,6 +2,6 @@
 
 from TTS.stt.models.base import Recognizer
 from TTS.stt.models.conformer_ctc import ConformerCTC
-from TTS.stt.models.ctc import CTCModel
+from TTS.stt.models.from_scratch import CTCModel
 
 __all__ = ["CTCModel", "ConformerCTC", "Recognizer"]

@@ -1,41 +1,125 @@
-"""What every speech-to-text model offers its users."""
+"""What every speech-to-text model offers its users, and reports while it trains."""
 
+import dataclasses
 import os
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import torch
 
-from TTS.audio.io import read_audio, resample
-from TTS.errors import InputError
+from TTS.audio.io import read_blocks, resample
+from TTS.data import Corpus
+from TTS.errors import DataError, InputError, SampleError
 from TTS.modeling import SpeechModel
+from TTS.modeling.error_rates import error_rates
+from TTS.modeling.figures import markdown_table
+from TTS.stt.long_form import transcribe_all
+from TTS.stt.transcript import Transcript, Word
+from TTS.text import clean_text, plain_words
+
+LOGGED_TRANSCRIPTS = 8
+Audio = str | os.PathLike[str] | np.ndarray
 
 
 class Recognizer(SpeechModel):
     """A model that transcribes."""
 
     @abstractmethod
-    def decode_waves(self, waves: Sequence[np.ndarray]) -> list[str]:
-        """Transcribe mono waveforms that are at the model's rate and not silent."""
+    def decode_waves(self, waves: Sequence[np.ndarray], *, timed: bool) -> list[list[Word]]:
+        """The words of mono waveforms that are at the model's rate, within `piece_bounds_s` and not silent."""
 
-    def transcribe(self, audio: str | os.PathLike[str] | np.ndarray, sample_rate: int | None = None) -> str:
-        """Return what is said in an audio file, or in mono float samples taken at `sample_rate`."""
+    def piece_bounds_s(self) -> tuple[float, float]:
+        """A long recording is cut at the first long pause after the one, and by the other at the latest."""
+        longest_s = self.config.max_piece_s or 20.0
+        return longest_s / 8, longest_s
+
+    def padded_s(self, duration_s: float) -> float:
+        """What a clip costs in a batch."""
+        return duration_s
+
+    def transcribe(self, audio: Audio, sample_rate: int | None = None) -> str:
+        """Return what is said in an audio file, or in mono float samples taken at `sample_rate`, of any length."""
+        return self._transcript(audio, sample_rate, timed=False).text
+
+    def recognize(self, audio: Audio, sample_rate: int | None = None) -> Transcript:
+        """`transcribe`, with each word's times and confidence."""
+        return self._transcript(audio, sample_rate, timed=True)
+
+    def transcribe_batch(self, waves: Sequence[np.ndarray]) -> list[str]:
+        """Transcribe mono waveforms at `config.audio.sample_rate` together."""
+        return [_whole(result).text for result in transcribe_all(self, ([wave] for wave in waves), timed=False)]
+
+    def _transcript(self, audio: Audio, sample_rate: int | None, *, timed: bool) -> Transcript:
         rate = self.config.audio.sample_rate
         if isinstance(audio, str | os.PathLike):
             if sample_rate is not None:
                 raise InputError("sample_rate is for arrays: a file states its own. Leave it out.")
-            return self.transcribe_batch([read_audio(audio, rate)[0]])[0]
+            return _whole(*transcribe_all(self, [read_blocks(audio, rate)], timed=timed))
         wave = np.asarray(audio)
         if wave.ndim != 1 or wave.dtype.kind != "f" or not np.isfinite(wave).all():
             raise InputError("Give a file's path, or a 1-D array of finite float samples between -1 and 1.")
         if sample_rate is None or sample_rate <= 0:
             raise InputError("An array doesn't say how fast it was sampled. Pass its sample_rate.")
-        return self.transcribe_batch([resample(wave.astype(np.float32), sample_rate, rate)])[0]
+        return _whole(*transcribe_all(self, [[resample(wave, sample_rate, rate)]], timed=timed))
 
-    @torch.inference_mode()
-    def transcribe_batch(self, waves: Sequence[np.ndarray]) -> list[str]:
-        """Transcribe mono waveforms at `config.audio.sample_rate` together. Digital silence gives no words."""
-        sounding = [wave for wave in waves if wave.any()]
-        texts = iter(self.decode_waves(sounding) if sounding else [])
-        return [next(texts) if wave.any() else "" for wave in waves]
+    def set_decoder(
+        self,
+        *,
+        language: str | None = None,
+        beam_size: int | None = None,
+        ngram: str | os.PathLike[str] | None = None,
+        ngram_weight: float | None = None,
+        word_bonus: float | None = None,
+        hot_words: Sequence[str] | None = None,
+        hot_word_weight: float | None = None,
+    ) -> None:
+        """Change how the model transcribes; None leaves a setting as it is. `ngram` is an ARPA file, or "" for none."""
+        if isinstance(hot_words, str):
+            raise InputError(f"hot_words: must be a list, such as [{hot_words!r}].")
+        usual, changes = type(self.config.decoder)(), dict[str, Any]()
+        if ngram is not None:
+            changes |= {"ngram_order": 0, "ngram_path": os.fspath(ngram)}
+            changes |= {} if ngram else {"ngram_weight": usual.ngram_weight, "word_bonus": usual.word_bonus}
+        if hot_words is not None:
+            changes |= {"hot_words": list(hot_words)} | (
+                {} if hot_words else {"hot_word_weight": usual.hot_word_weight}
+            )
+        numbers = {"beam_size": beam_size, "ngram_weight": ngram_weight, "word_bonus": word_bonus}
+        numbers["hot_word_weight"] = hot_word_weight
+        changes |= {name: value for name, value in numbers.items() if value is not None}
+        config = dataclasses.replace(self.config, decoder=dataclasses.replace(self.config.decoder, **changes))
+        config.inference_language = config.inference_language if language is None else language
+        self.use_decoder(config, new_ngram=ngram is not None)
+        self.config = config
+
+    def use_decoder(self, config: Any, *, new_ngram: bool) -> None:
+        """Get ready to decode as `config` says, or raise and stay as before."""
+
+    def describe_decoder(self) -> str:
+        return "greedy"
+
+    def comparable(self, text: str, language: str = "") -> str:
+        """A reference or a transcript, as error rates compare it."""
+        return plain_words(clean_text(text, self.config.text_cleaner, language or self.config.inference_language or ""))
+
+    @staticmethod
+    def rates(references: Sequence[str], transcripts: Sequence[str]) -> dict[str, float]:
+        """A batch's error rates, as `eval_step` returns them."""
+        rates = error_rates(references, transcripts)
+        return {"wer": rates.wer, "wer_weight": rates.words, "cer": rates.cer, "cer_weight": rates.characters}
+
+    def eval_log(self, batch: dict[str, Any], outputs: dict[str, Any], logger: Any, steps: int) -> None:
+        pairs = list(zip(batch["texts"], outputs["transcripts"], strict=True))[:LOGGED_TRANSCRIPTS]
+        logger.add_text("EvalTranscripts", markdown_table(["said", "heard"], pairs), steps)
+
+
+def require_audio(config: Any, corpus: Corpus) -> None:
+    if tokens := next((sample for sample in corpus.train + corpus.eval if not sample.audio_file), None):
+        raise DataError(f"{tokens.source}: holds codec tokens, and {config.model} needs audio. Give the recordings.")
+
+
+def _whole(result: Transcript | SampleError) -> Transcript:
+    if isinstance(result, SampleError):
+        raise result
+    return result

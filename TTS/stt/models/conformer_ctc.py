@@ -9,9 +9,15 @@ from torch import Tensor, nn
 from TTS.modeling.blocks import Convolution, FeedForward, Rotary, SelfAttention, padding_mask
 from TTS.modeling.sizing import Facts, audio_block, schedule
 from TTS.stt.configs import ConformerCTCConfig
-from TTS.stt.models.ctc import CTCModel
+from TTS.stt.models.from_scratch import CTCModel
 
 HEARINGS_PER_PIECE = 30
+SIZES: list[tuple[float, dict[str, int], float]] = [  # from so many hours on: the size, and its learning rate
+    (300, {"width": 256, "num_layers": 18, "kernel_size": 31}, 1.5e-3),
+    (20, {"width": 176, "num_layers": 17, "kernel_size": 31}, 2e-3),
+    (3, {"width": 144, "num_layers": 6, "ff_expansion": 2}, 4e-3),
+    (0, {"width": 96, "num_layers": 4, "num_heads": 2, "ff_expansion": 1, "kernel_size": 9}, 8e-3),
+]
 
 
 class ConformerCTC(CTCModel):
@@ -24,12 +30,20 @@ class ConformerCTC(CTCModel):
         self.output = nn.Linear(config.width, len(self.vocabulary))
 
     def forward(self, features: Tensor, lengths: Tensor) -> Tensor:  # type: ignore[override]
+        return self.output(self._states(features, lengths)[-1])
+
+    def weighted_logits(self, features: Tensor, lengths: Tensor) -> list[tuple[float, Tensor]]:
+        if not (share := self.config.intermediate_ctc):
+            return super().weighted_logits(features, lengths)
+        states = self._states(features, lengths)
+        return [(1 - share, self.output(states[-1])), (share, self.output(states[len(states) // 2 - 1]))]
+
+    def _states(self, features: Tensor, lengths: Tensor) -> list[Tensor]:
+        """What each block gives."""
         x, lengths = self.subsampling(features, lengths)
         padding = padding_mask(lengths, x.shape[1])
         rotary = Rotary.at(torch.arange(x.shape[1], device=x.device), self.config.width // self.config.num_heads)
-        for layer in self.layers:
-            x = layer(x, rotary, padding)
-        return self.output(x)
+        return [x := layer(x, rotary, padding) for layer in self.layers]
 
     @staticmethod
     def output_frames(config: ConformerCTCConfig, frames: Any) -> Any:
@@ -43,12 +57,8 @@ class ConformerCTC(CTCModel):
 
     @classmethod
     def suggest(cls, facts: Facts) -> dict[str, Any]:
-        if facts.gpu_memory_gb and facts.hours >= 20:
-            size, lr = {"width": 176, "num_layers": 16, "kernel_size": 31}, 2e-3
-        elif facts.hours >= 3:
-            size, lr = {"width": 144, "num_layers": 6, "ff_expansion": 2}, 4e-3
-        else:
-            size, lr = {"width": 96, "num_layers": 4, "num_heads": 2, "ff_expansion": 1, "kernel_size": 9}, 8e-3
+        hours = facts.hours if facts.gpu_memory_gb else min(facts.hours, 3)
+        size, lr = next((size, lr) for least_hours, size, lr in SIZES if hours >= least_hours)
         rate = min(facts.sample_rate, 16000)
         batch_s = min(25 * facts.gpu_memory_gb, 60 * facts.hours + 40) if facts.gpu_memory_gb else 40
         # Word pieces learn faster than letters, once each is heard often enough.

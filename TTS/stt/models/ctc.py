@@ -1,144 +1,149 @@
-"""Everything about a CTC model but its network: labels, limits, loss, decoding and logs."""
+"""What all CTC models share: the limits on labels, the loss, the n-gram model and decoding."""
 
+import os
+import shutil
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from TTS.audio.waveform import condition
+from TTS.audio.waveform import sounding_part
 from TTS.data import Corpus, Problem, Sample
-from TTS.errors import ConfigError, DataError
-from TTS.modeling.error_rates import error_rates
-from TTS.modeling.figures import heatmap, markdown_table
+from TTS.errors import ConfigError, InputError
+from TTS.modeling.figures import heatmap
 from TTS.stt.configs import BaseSTTConfig
-from TTS.stt.datasets.ctc import CTCExamples, frames_needed, label_text, pad_features
-from TTS.stt.datasets.dataset import FeatureExtractor, cached_features, standardize
+from TTS.stt.datasets.ctc import frames_needed, label_text
+from TTS.stt.decoding import BeamSearch, greedy_path, path_words
 from TTS.stt.models.base import Recognizer
-from TTS.text import Vocabulary
-from TTS.text.subwords import with_subwords
+from TTS.stt.transcript import Word
+from TTS.text import Vocabulary, clean_text, plain_words
+from TTS.text.kneser_ney import estimate
+from TTS.text.ngram import Ngram
 
-LOGGED_TRANSCRIPTS = 8
-
-
-def _build_vocabulary(config: BaseSTTConfig, texts: Sequence[str]) -> Vocabulary:
-    characters = Vocabulary.build(texts, eos_bos=config.enable_eos_bos_chars)
-    return with_subwords(characters, texts, config.subword_units) if config.subword_units else characters
+NGRAM_FILE = "ngram.arpa.gz"
 
 
-class CTCModel(Recognizer):
-    """A subclass writes `forward`, names its last layer `output`, and overrides `output_frames` if it subsamples."""
+class CTCRecognizer(Recognizer):
+    """`home` is the run or export that holds the n-gram model."""
 
-    default_features: ClassVar[str] = "MEL"
+    frame_s: float  # from one output frame to the next
 
-    def __init__(self, config: BaseSTTConfig) -> None:
+    def __init__(self, config: BaseSTTConfig, home: Path | None = None) -> None:
         super().__init__(config)
         if config.vocabulary is None:
             raise ConfigError("vocabulary: is not set yet. Set it, or call `review` on the corpus first.")
         self.vocabulary = Vocabulary(config.vocabulary, eos_bos=config.enable_eos_bos_chars)
-        self.extractor = self._extractor(config)
+        self.home = home
+        self._search: BeamSearch | None = None
 
     @abstractmethod
-    def forward(self, features: Tensor, lengths: Tensor) -> Tensor:  # type: ignore[override]
-        """Map zero-padded [batch, frames, extractor.dim] to logits, [batch, output frames, symbols]."""
+    def score_waves(self, waves: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Log-probabilities, [frames, symbols], for each waveform once the audio block has trimmed it."""
 
-    @staticmethod
-    def output_frames(config: Any, frames: Any) -> Any:
-        """How many frames come out for `frames` (an int or a tensor) that go in."""
-        return frames
+    def emissions(self, waves: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """`score_waves` on the clock of the whole waveform: blanks stand for a start that was trimmed."""
+        scores, audio = self.score_waves(waves), self.config.audio
+        if not audio.do_trim_silence:
+            return scores
+        blank = np.where(np.arange(scores[0].shape[1]) == self.vocabulary.blank_id, 0, -100).astype(np.float32)
+        leads = (round(sounding_part(wave, audio).start / audio.sample_rate / self.frame_s) for wave in waves)
+        return [np.vstack([np.tile(blank, (lead, 1)), rows]) for lead, rows in zip(leads, scores, strict=True)]
+
+    def decode_waves(self, waves: Sequence[np.ndarray], *, timed: bool) -> list[list[Word]]:
+        if self._search is None:
+            self.use_decoder(self.config, new_ngram=False)
+        decoder, texts = self.config.decoder, self.vocabulary.texts
+        searches = decoder.beam > 1 or decoder.has_ngram or decoder.hot_words
+        find = self._search if searches and self._search else greedy_path
+        return [path_words(find(rows), rows, texts, self.frame_s) for rows in self.emissions(waves)]
+
+    def use_decoder(self, config: Any, *, new_ngram: bool) -> None:
+        decoder, ngram = config.decoder, None
+        if decoder.has_ngram and self._search and not new_ngram:
+            ngram = self._search.ngram
+        elif decoder.has_ngram:
+            ngram = Ngram.load(self.home / NGRAM_FILE if self.home and not new_ngram else decoder.ngram_path)
+        self._search = BeamSearch(self.vocabulary, decoder, ngram, _hot_words(config, self.vocabulary))
+
+    def describe_decoder(self) -> str:
+        decoder = self.config.decoder
+        aids = ["an n-gram model"] * decoder.has_ngram + ["hot words"] * bool(decoder.hot_words)
+        return " with ".join([f"a beam of {decoder.beam}", *aids]) if aids or decoder.beam > 1 else "greedy"
 
     @classmethod
-    def _extractor(cls, config: BaseSTTConfig) -> FeatureExtractor:
-        return FeatureExtractor(config.audio, config.feature_extractor or cls.default_features)
+    def prepare(cls, config: Any, corpus: Corpus, origin: Path | None, folder: Path) -> None:
+        decoder, file = config.decoder, folder / NGRAM_FILE
+        if decoder.ngram_order:
+            estimate((label_text(sample, config) for sample in corpus.train), decoder.ngram_order).save(file)
+        elif decoder.ngram_path:
+            is_only_in_run = origin == folder and file.exists() and not os.path.exists(decoder.ngram_path)
+            if not is_only_in_run:
+                Ngram.load(decoder.ngram_path).save(file)
 
-    @classmethod
-    def review(cls, config: BaseSTTConfig, corpus: Corpus, origin: Path | None) -> list[Problem]:
-        samples = corpus.train + corpus.eval
-        if tokens := next((sample for sample in samples if not sample.audio_file), None):
-            raise DataError(
-                f"{tokens.source}: holds codec tokens, and {config.model} needs audio. Give the recordings."
-            )
-        texts = [label_text(sample, config) for sample in samples]
-        if config.vocabulary is None:
-            config.vocabulary = _build_vocabulary(config, texts[: len(corpus.train)]).symbols
-        vocabulary = Vocabulary(config.vocabulary, eos_bos=config.enable_eos_bos_chars)
-        gaps = [vocabulary.unknown(text) for text in texts]
-        clips_with = Counter(character for gap in gaps for character in gap)
-        features = cached_features(cls._extractor(config), config.center_each_bin, samples)
+    def export_ngram(self, folder: Path) -> None:
+        if self.home and self.config.decoder.has_ngram:
+            shutil.copyfile(self.home / NGRAM_FILE, folder / NGRAM_FILE)
+            self.config.decoder.ngram_path = self.config.decoder.ngram_path and NGRAM_FILE
 
-        problems = []
-        for index, (sample, text, gap) in enumerate(zip(samples, texts, gaps, strict=True)):
-            if error := features.failed.get(index):
-                problems.append(sample.problem(error.kind, str(error)))
-            elif not text:
-                problems.append(sample.problem("empty_text", f"{sample.text!r} has no words. Write what is said."))
-            elif gap:
-                listed = ", ".join(f"{c!r} (in {clips_with[c]} of the clips)" for c in sorted(gap))
-                fix = "Correct the text, or start a run with a `vocabulary` that has it."
-                problems.append(
-                    sample.problem("vocabulary_gap", f"{text[:80]!r}: the vocabulary lacks {listed}. {fix}")
-                )
-            else:
-                needed = frames_needed(vocabulary.encode(text))
-                given = cls.output_frames(config, int(features.lengths[index]))
-                if given < needed:
-                    message = (
-                        f"{sample.name} is too short for CTC: its text needs {needed} frames, and the model gets "
-                        f"{given}. Check the text, or lower `subsampling` or `audio.hop_length`."
-                    )
-                    problems.append(sample.problem("too_short_for_ctc", message))
-        return problems
-
-    def get_examples(self, samples: Sequence[Sample], *, is_eval: bool) -> CTCExamples:
-        return CTCExamples(self.config, samples, self.extractor, self.vocabulary, type(self).output_frames, is_eval)
-
-    def vocabulary_keys(self) -> set[str]:
-        return {key for key in self.state_dict() if key.startswith("output.")}
-
-    def train_step(self, batch: dict[str, Any], criterion: Any = None, optimizer_idx: int | None = None) -> Any:
-        log_probs = self(batch["features"], batch["lengths"]).float().log_softmax(-1)
-        frames = self.output_frames(self.config, batch["lengths"])
+    def ctc_loss(self, log_probs: Tensor, frames: Tensor, labels: Tensor, label_lengths: Tensor) -> Tensor:
+        """Summed over the batch. `log_probs` is [batch, frames, symbols]."""
         scored = torch.full_like(frames, log_probs.shape[1]) if self.config.loss_masking is False else frames
-        labels, label_lengths = batch["labels"], batch["label_lengths"]
         device = "cpu" if log_probs.device.type == "mps" else log_probs.device  # MPS has no CTC kernel
         inputs = [tensor.to(device) for tensor in (log_probs.transpose(0, 1), labels, scored, label_lengths)]
         total = F.ctc_loss(inputs[0], inputs[1], inputs[2], inputs[3], self.vocabulary.blank_id, "sum")
-        total = total.to(log_probs.device)
-        symbols = label_lengths.sum()
-        return {"log_probs": log_probs.detach(), "frames": frames}, {"loss": total / symbols, "loss_weight": symbols}
+        return total.to(log_probs.device)
 
     def eval_step(self, batch: dict[str, Any], criterion: Any = None, optimizer_idx: int | None = None) -> Any:
+        """`train_step` must give "log_probs" and "frames" among its outputs."""
         outputs, losses = self.train_step(batch, criterion)
         outputs["transcripts"] = self.decode_greedy(outputs["log_probs"], outputs["frames"])
-        rates = error_rates(batch["texts"], outputs["transcripts"])
-        return outputs, losses | {
-            "wer": rates.wer,
-            "wer_weight": rates.words,
-            "cer": rates.cer,
-            "cer_weight": rates.characters,
-        }
-
-    def eval_log(self, batch: dict[str, Any], outputs: dict[str, Any], logger: Any, steps: int) -> None:
-        pairs = list(zip(batch["texts"], outputs["transcripts"], strict=True))[:LOGGED_TRANSCRIPTS]
-        logger.add_text("EvalTranscripts", markdown_table(["said", "heard"], pairs), steps)
-        features = batch["features"][0, : batch["lengths"][0]].float().cpu().numpy()
-        posteriors = outputs["log_probs"][0, : outputs["frames"][0]].exp().cpu().numpy()
-        logger.eval_figures(
-            steps, {"spectrogram": heatmap(features, "bin"), "symbols": heatmap(posteriors, "symbol id")}
-        )
+        return outputs, losses | self.rates(batch["texts"], outputs["transcripts"])
 
     def decode_greedy(self, scores: Tensor, frames: Tensor) -> list[str]:
         """Take the best symbol of each frame, merge repeats and drop blanks."""
         paths = (path[:length] for path, length in zip(scores.argmax(-1).cpu(), frames.tolist(), strict=True))
         return [" ".join(self.vocabulary.decode(path.unique_consecutive().tolist()).split()) for path in paths]
 
-    def decode_waves(self, waves: Sequence[np.ndarray]) -> list[str]:
-        features = (self.extractor(condition(wave, self.config.audio)) for wave in waves)
-        batch = pad_features([standardize(clip, self.config.center_each_bin) for clip in features])
-        logits = self(batch["features"].to(self.device), batch["lengths"].to(self.device))
-        return self.decode_greedy(logits, self.output_frames(self.config, batch["lengths"]))
+    def eval_log(self, batch: dict[str, Any], outputs: dict[str, Any], logger: Any, steps: int) -> None:
+        super().eval_log(batch, outputs, logger, steps)
+        features = batch["features"][0, : batch["lengths"][0]].float().cpu().numpy()
+        posteriors = outputs["log_probs"][0, : outputs["frames"][0]].exp().cpu().numpy()
+        figures = {"spectrogram": heatmap(features, "bin")} if features.ndim == 2 else {}
+        logger.eval_figures(steps, figures | {"symbols": heatmap(posteriors, "symbol id")})
+
+
+def label_problems(config: Any, samples: Sequence[Sample], frames: Sequence[int], remedy: str) -> Iterator[Problem]:
+    """The samples whose text the vocabulary can't write, or their output `frames` can't hold."""
+    vocabulary = Vocabulary(config.vocabulary, eos_bos=config.enable_eos_bos_chars)
+    _hot_words(config, vocabulary)  # now, and not after training
+    texts = [label_text(sample, config) for sample in samples]
+    gaps = [vocabulary.unknown(text) for text in texts]
+    clips_with = Counter(character for gap in gaps for character in gap)
+    for sample, text, gap, given in zip(samples, texts, gaps, frames, strict=True):
+        if not text:
+            yield sample.problem("empty_text", f"{sample.text!r} has no words. Write what is said.")
+        elif gap:
+            listed = ", ".join(f"{c!r} (in {clips_with[c]} of the clips)" for c in sorted(gap))
+            fix = "Correct the text, or start a run with a `vocabulary` that has it."
+            yield sample.problem("vocabulary_gap", f"{text[:80]!r}: the vocabulary lacks {listed}. {fix}")
+        elif given < (needed := frames_needed(vocabulary.encode(text))):
+            message = f"{sample.name} is too short for CTC: its text needs {needed} frames, and the model gets {given}."
+            yield sample.problem("too_short_for_ctc", f"{message} {remedy}")
+
+
+def _hot_words(config: Any, vocabulary: Vocabulary) -> set[str]:
+    """Each word of a phrase is favoured by itself."""
+    words = set()
+    for phrase in config.decoder.hot_words:
+        text = plain_words(clean_text(phrase, config.text_cleaner, config.inference_language or ""))
+        if not text or vocabulary.unknown(text):
+            cause = f"lacks {', '.join(map(repr, sorted(vocabulary.unknown(text))))}" if text else "has no such signs"
+            raise InputError(f"The hot word {phrase!r} can't be written: the model's vocabulary {cause}. Respell it.")
+        words.update(text.split())
+    return words

@@ -8,14 +8,13 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from TTS.audio.io import read_audio
-from TTS.audio.waveform import condition
 from TTS.codecs import Codec
 from TTS.config import BaseAudioConfig, config_to_dict
 from TTS.data import Problem, Sample
 from TTS.data.cache import cached_arrays
 from TTS.data.sample import Tokens
 from TTS.errors import SampleError
+from TTS.modeling.examples import read_wave
 
 INT32_BYTES = 4
 
@@ -42,18 +41,13 @@ def read_tokens(tokens: Tokens) -> np.ndarray:
     return tensor.long().numpy()
 
 
-def read_wave(sample: Sample, codec: Codec, audio: BaseAudioConfig) -> np.ndarray:
-    wave, _ = read_audio(sample.audio_file, codec.sample_rate, offset_s=sample.offset_s, duration_s=sample.segment_s)
-    return condition(wave, audio)
-
-
 def fit_codec(codec: Codec, samples: Sequence[Sample], audio: BaseAudioConfig) -> None:
     """Fit a codec that needs it. It may take only the first clips, so they come shuffled, the same way each time."""
 
     def waves() -> Iterator[np.ndarray]:
         clips = [sample for sample in samples if sample.audio_file]
         random.Random(0).shuffle(clips)
-        return (read_wave(sample, codec, audio) for sample in clips)
+        return (read_wave(sample, audio, codec.sample_rate) for sample in clips)
 
     if codec.needs_fitting and not codec.fingerprint:
         codec.fit(waves())
@@ -73,7 +67,7 @@ class Codes:
             "codes",
             settings,
             [sample for sample in samples if sample.tokens is None],
-            lambda sample: codec.encode(read_wave(sample, codec, audio)).astype(dtype),
+            lambda sample: codec.encode(read_wave(sample, audio, codec.sample_rate)).astype(dtype),
         )
         self.frames = np.array([tokens.count // self.num_codebooks if tokens else 0 for tokens in self.tokens])
         self.frames[from_audio] = self.encoded.lengths

@@ -182,9 +182,11 @@ class SpeechLM(Voice):
     def from_folder(cls, config: SpeechLMConfig, folder: Path, *, trained: bool = False) -> Self:
         return cls(config, load_codec(folder), folder, trained=trained)
 
-    def export(self, folder: Path) -> None:
+    def export(self, folder: Path, *, int8: bool = False) -> None:
         from transformers import GenerationConfig
 
+        if int8:
+            raise InputError("--int8 is for ONNX exports, and a speech_lm becomes a transformers folder. Leave it out.")
         config, template = self.config, self.template
         if config.lora.rank:
             merge_lora(self.lm)

@@ -1,0 +1,78 @@
+"""Find the pauses of a recording by its level, and cut it there into pieces that a model can take."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+HOP_S = 0.01
+QUIET_SHARE = 0.3  # a pause lies in this lowest part of the range from the noise floor to the speech
+MAX_RANGE_DB = 50  # of that range, or digital silence would make the room's noise count as speech
+SHORT_PAUSE_S, LONG_PAUSE_S = 0.15, 0.6  # the first can't lie within a word; the second ends a sentence
+MARGIN_S = 0.3  # of a long pause, what is left before the speech
+OVERLAP_S = 2.0  # on each side of a cut where there is no pause
+SILENT_DB = -90  # a step of 16-bit audio
+STEADY_DB = 4  # noise and hum vary less than this; speech as loud as its noise varies more
+
+
+@dataclass(frozen=True)
+class Piece:
+    start_s: float
+    wave: np.ndarray
+    overlap_s: float = 0.0  # so much of its start is also the end of the piece before
+
+
+def levels_db(wave: np.ndarray, rate: int) -> np.ndarray:
+    """The level around each hop, over five hops. Differences of samples leave out rumble and any offset."""
+    hop = round(HOP_S * rate)
+    changes = np.diff(wave, prepend=wave[:1])
+    power = np.square(changes[: len(wave) // hop * hop]).reshape(-1, hop).mean(axis=1)
+    if not len(power):
+        return power
+    return 10 * np.log10(np.convolve(np.pad(power, 2, mode="edge"), np.full(5, 0.2), "valid") + 1e-12)
+
+
+def is_silent(wave: np.ndarray, rate: int) -> bool:
+    """Whether there is nothing but a steady background. Models would hear words in it, once it is turned up."""
+    levels = levels_db(wave, rate)
+    levels = levels[levels > SILENT_DB]
+    if not len(levels):
+        return True
+    # A shorter sound can be one steady vowel.
+    return len(levels) * HOP_S >= 0.5 and bool(levels.max() - np.percentile(levels, 10) < STEADY_DB)
+
+
+def quiet_runs(levels: np.ndarray) -> np.ndarray:
+    """The pauses, as [count, 2]: the first hop of each, and the one after its last."""
+    floor, speech = np.percentile(levels, [10, 97])
+    floor = max(floor, speech - MAX_RANGE_DB)
+    quiet = levels < floor + QUIET_SHARE * (speech - floor)
+    return np.flatnonzero(np.diff(quiet, prepend=False, append=False)).reshape(-1, 2)
+
+
+def cut_at_pauses(blocks: Iterable[np.ndarray], rate: int, shortest_s: float, longest_s: float) -> Iterator[Piece]:
+    """Pieces that cover the audio in order. Audio of up to `longest_s` stays whole. It holds one block at a time."""
+    held, start, overlap, longest = np.zeros(0, np.float32), 0, 0, int(longest_s * rate)
+    for block in blocks:
+        held = np.concatenate([held, block]) if len(held) else block
+        while len(held) > longest:
+            end, resume = _cut(held[:longest], rate, shortest_s, overlap)
+            yield Piece(start / rate, held[:end].copy(), overlap / rate)
+            held, start, overlap = held[resume:], start + resume, end - resume
+    yield Piece(start / rate, held, overlap / rate)
+
+
+def _cut(wave: np.ndarray, rate: int, shortest_s: float, overlap: int) -> tuple[int, int]:
+    """Where this piece ends, and where the next starts."""
+    hop, levels = round(HOP_S * rate), levels_db(wave, rate)
+    if is_silent(wave, rate):
+        return (end := len(wave) - min(round(MARGIN_S * rate), len(wave) // 4)), end
+    runs = quiet_runs(levels)
+    runs = runs[runs.mean(axis=1) * hop > overlap]
+    lengths_s, middles = (runs[:, 1] - runs[:, 0]) * HOP_S, runs.sum(axis=1) // 2
+    if len(runs) and runs[0, 0] == 0 and lengths_s[0] > max(2 * LONG_PAUSE_S, len(wave) / rate / 4):
+        return (end := int(runs[0, 1]) * hop - round(MARGIN_S * rate)), end
+    usable = (runs[:, 0] > 0) & (middles * HOP_S >= shortest_s) & (lengths_s >= SHORT_PAUSE_S)
+    if usable.any():  # the first long pause, else the longest
+        return (end := int(middles[(np.minimum(lengths_s, LONG_PAUSE_S) * usable).argmax()]) * hop), end
+    return len(wave), len(wave) - min(round(2 * OVERLAP_S * rate), len(wave) // 2)

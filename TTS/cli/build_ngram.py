@@ -1,0 +1,22 @@
+"""`lyre build-ngram`"""
+
+import argparse
+
+HELP = "Build an n-gram model from text, for a recogniser's beam search."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs", metavar="TEXT", nargs="+", help="text, JSON Lines or parquet files, folders, globs or speech datasets"
+    )
+    parser.add_argument("--out", required=True, metavar="FILE.arpa", help="end it in .gz to compress it")
+    parser.add_argument("--order", type=int, default=3, choices=range(1, 10), metavar="N", help="default: 3")
+    parser.add_argument("--language", default="", help="en spells out numbers and abbreviations")
+
+
+def run(args: argparse.Namespace) -> int:
+    from TTS.workflows.build_ngram import build_ngram
+
+    build_ngram(args.inputs, args.out, args.order, args.language)
+    print(args.out)
+    return 0

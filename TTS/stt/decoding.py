@@ -1,0 +1,136 @@
+"""From CTC's log-probabilities, [frames, symbols], to words: greedily, or by a beam search with an n-gram model."""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from TTS.stt.configs.base import DecoderConfig
+from TTS.stt.transcript import Word, group_words
+from TTS.text import Vocabulary
+from TTS.text.ngram import BEGIN, END, History, Ngram
+
+SYMBOLS_PER_FRAME = 12  # the most that are tried, besides the blank
+SYMBOL_FLOOR = -9.0  # and none of a lower log-probability; with hot words, lower by their weight
+BEAM_WIDTH = 20.0  # a hypothesis that scores this far under the best is dropped
+# The n-gram model's <unk> stands for all unknown words together. One spelling gets this share of it, as a logarithm.
+UNKNOWN_SPELLING = -10.0
+SILENT = -1  # the last symbol of a hypothesis that ends in a blank
+
+Path = list[tuple[int, int]]  # each symbol, with the frame where it starts
+
+
+def greedy_path(log_probs: np.ndarray) -> Path:
+    best = log_probs.argmax(axis=1)
+    starts = np.flatnonzero(np.diff(best, prepend=-1))
+    return list(zip(best[starts].tolist(), starts.tolist(), strict=True))
+
+
+def path_words(path: Path, log_probs: np.ndarray, texts: Sequence[str], frame_s: float) -> list[Word]:
+    """A symbol lasts for as long as it stays the likeliest."""
+    best, symbols = log_probs.argmax(axis=1).tolist(), []
+    for (symbol, start), (_, limit) in zip(path, [*path[1:], (0, len(best))], strict=False):
+        if texts[symbol]:
+            end = start + 1
+            while end < limit and best[end] == symbol:
+                end += 1
+            confidence = math.exp(log_probs[start:end, symbol].max())
+            symbols.append(Word(texts[symbol], start * frame_s, end * frame_s, confidence))
+    return group_words(symbols)
+
+
+class _Text:
+    """A hypothesis's text so far, and what the n-gram model and the hot words make of it. Equal texts are merged."""
+
+    __slots__ = ("done", "history", "letters", "score", "settled")
+
+    def __init__(self, done: str, letters: str, history: History, settled: float, score: float) -> None:
+        self.done, self.letters, self.history = done, letters, history  # whole words; the word that is being spelled
+        self.settled, self.score = settled, score  # of the whole words; with a guess for the last
+
+
+class BeamSearch:
+    """CTC prefix search. A text scores its log-probability, the weighted n-gram model's, and a bonus per word."""
+
+    def __init__(self, vocabulary: Vocabulary, config: DecoderConfig, ngram: Ngram | None, hot_words: set[str]) -> None:
+        self.texts, self.config, self.ngram, self.hot_words = vocabulary.texts, config, ngram, hot_words
+        self._silent = np.array([not text for text in self.texts])
+        # A hot word earns its bonus letter by letter, or the beam would drop it before its end.
+        self._hot_shares: dict[str, float] = {}
+        for word in sorted(hot_words, key=len, reverse=True):
+            self._hot_shares |= {word[:size]: size / len(word) for size in range(1, len(word) + 1)}
+        self._floor = SYMBOL_FLOOR - (config.hot_word_weight if hot_words else 0.0)
+
+    def __call__(self, log_probs: np.ndarray) -> Path:
+        extend = lru_cache(2**14)(self._extend)
+        # Each hypothesis: its log-probability, that of its likeliest part, the text, and that part's path.
+        beam: dict[tuple[str, str, int], list[Any]] = {
+            ("", "", SILENT): [0.0, 0.0, _Text("", "", (BEGIN,), 0, 0), None]
+        }
+        for frame, choices in enumerate(self._choices(log_probs)):
+            grown: dict[tuple[str, str, int], list[Any]] = {}
+            for (_, _, last), (total, _, text, path) in beam.items():
+                for symbol, log_prob in choices:
+                    writes = symbol not in (SILENT, last)
+                    new, score = extend(text, symbol) if writes else text, total + log_prob
+                    new_path = (symbol, frame, path) if writes else path
+                    if (known := grown.get(key := (new.done, new.letters, symbol))) is None:
+                        grown[key] = [score, score, new, new_path]
+                        continue
+                    known[0] = max(known[0], score) + math.log1p(math.exp(-abs(known[0] - score)))
+                    if score > known[1]:
+                        known[1], known[3] = score, new_path
+            ranked = heapq.nlargest(self.config.beam, grown.items(), key=lambda item: item[1][0] + item[1][2].score)
+            floor = ranked[0][1][0] + ranked[0][1][2].score - BEAM_WIDTH
+            beam = {key: value for key, value in ranked if value[0] + value[2].score > floor}
+        return self._best_path(list(beam.values()))
+
+    def _choices(self, log_probs: np.ndarray) -> Iterator[list[tuple[int, float]]]:
+        blanks = np.logaddexp.reduce(log_probs[:, self._silent], axis=1).tolist()
+        for row, blank in zip(log_probs, blanks, strict=True):
+            likely = np.flatnonzero((row > min(self._floor, row.max() - 1)) & ~self._silent)
+            likely = likely[np.argsort(-row[likely])[:SYMBOLS_PER_FRAME]]
+            yield [(SILENT, blank), *zip(likely.tolist(), row[likely].tolist(), strict=True)]
+
+    def _best_path(self, beam: list[list[Any]]) -> Path:
+        totals: dict[str, float] = {}
+        paths = {}
+        for total, _, text, path in beam:  # the likeliest come first
+            text = self._finish_word(text)
+            ending = self.config.ngram_weight * self.ngram.score(text.history, END)[0] if self.ngram else 0.0
+            totals[text.done] = np.logaddexp(totals.get(text.done, -math.inf), total + text.settled + ending)
+            paths.setdefault(text.done, path)
+        link, found = paths[max(totals, key=totals.__getitem__)], []
+        while link:
+            found.append(link[:2])
+            link = link[2]
+        return found[::-1]
+
+    def _extend(self, text: _Text, symbol: int) -> _Text:
+        for position, part in enumerate(self.texts[symbol].split(" ")):
+            text = self._finish_word(text) if position else text
+            if part:
+                letters = text.letters + part
+                text = _Text(text.done, letters, text.history, text.settled, text.settled + self._guess(letters))
+        return text
+
+    def _guess(self, letters: str) -> float:
+        if share := self._hot_shares.get(letters):
+            return share * self.config.hot_word_weight
+        if self.ngram and not self.ngram.starts_word(letters):
+            return self.config.ngram_weight * UNKNOWN_SPELLING
+        return 0.0
+
+    def _finish_word(self, text: _Text) -> _Text:
+        if not (word := text.letters):
+            return text
+        is_hot, history = word in self.hot_words, text.history
+        score = text.settled + is_hot * self.config.hot_word_weight
+        if self.ngram:
+            log_prob, history = self.ngram.score(history, word)
+            log_prob += 0.0 if is_hot or word in self.ngram.probabilities else UNKNOWN_SPELLING
+            score += self.config.ngram_weight * log_prob + self.config.word_bonus
+        return _Text(f"{text.done} {word}", "", history, score, score)

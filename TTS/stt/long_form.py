@@ -1,0 +1,78 @@
+"""Transcribe any number of recordings of any length: in pieces, in batches, and in order."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from TTS.audio.pauses import Piece, cut_at_pauses, is_silent
+from TTS.errors import SampleError
+from TTS.stt.transcript import Transcript, Word, append_piece
+
+if TYPE_CHECKING:
+    from TTS.stt.models.base import Recognizer
+
+BATCH_S, BATCH_PIECES = 60, 32  # with padding
+WINDOW_S = 240  # read this far ahead, to find pieces of like length
+
+
+@dataclass
+class _Recording:
+    words: list[Word] = field(default_factory=list)
+    duration_s: float = 0.0
+    error: SampleError | None = None
+
+
+def transcribe_all(
+    model: "Recognizer", recordings: Iterable[Iterable[np.ndarray]], *, timed: bool = True
+) -> Iterator[Transcript | SampleError]:
+    """Each recording is blocks of audio at the model's rate. Yield its transcript, or why it couldn't be read.
+
+    Without `timed`, a model may leave out the times and confidences that it would have to work for.
+    """
+    rate = model.config.audio.sample_rate
+    waiting: deque[_Recording] = deque()  # read to the end, but not yet handed over
+    window: list[tuple[_Recording, Piece]] = []
+    held_s = 0.0
+
+    def flush() -> Iterator[Transcript | SampleError]:
+        _decode(model, window, timed)
+        window.clear()
+        while waiting:
+            done = waiting.popleft()
+            yield done.error or Transcript(done.words, done.duration_s)
+
+    for blocks in recordings:
+        recording = _Recording()
+        try:
+            for piece in cut_at_pauses(blocks, rate, *model.piece_bounds_s()):
+                recording.duration_s = piece.start_s + len(piece.wave) / rate
+                window.append((recording, piece))
+                if (held_s := held_s + len(piece.wave) / rate) >= WINDOW_S:
+                    held_s = 0.0
+                    yield from flush()
+        except SampleError as error:
+            recording.error = error
+        waiting.append(recording)
+    yield from flush()
+
+
+def _decode(model: "Recognizer", window: list[tuple[_Recording, Piece]], timed: bool) -> None:
+    rate, waves = model.config.audio.sample_rate, [piece.wave for _, piece in window]
+    # Overlaps are joined by their times, and the last piece here may overlap the next window's first.
+    longest = int(model.piece_bounds_s()[1] * rate)
+    timed = timed or any(piece.overlap_s or len(piece.wave) == longest for _, piece in window)
+    left = sorted((i for i, wave in enumerate(waves) if not is_silent(wave, rate)), key=lambda i: -len(waves[i]))
+    heard: dict[int, list[Word]] = {}
+    with torch.inference_mode():
+        while left:
+            count = min(BATCH_PIECES, max(1, int(BATCH_S / model.padded_s(len(waves[left[0]]) / rate))))
+            batch, left = left[:count], left[count:]
+            heard.update(zip(batch, model.decode_waves([waves[i] for i in batch], timed=timed), strict=True))
+    for index, (recording, piece) in enumerate(window):
+        end_s = len(piece.wave) / rate
+        words = [replace(w, start_s=min(w.start_s, end_s), end_s=min(w.end_s, end_s)) for w in heard.get(index, [])]
+        append_piece(recording.words, words, piece.start_s, piece.overlap_s)

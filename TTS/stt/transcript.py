@@ -1,0 +1,80 @@
+"""What a recogniser gives: words, with their times and how sure it is of them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+SAME_WORD_S = 0.3  # two pieces heard the same word if they place it this close
+# Scripts with no spaces, where each character is timed as a word: kana and Han.
+UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    start_s: float
+    end_s: float
+    confidence: float  # 0 to 1: the model's probability of the word's least likely symbol
+    attached: bool = False  # no space goes before it, as in Chinese
+
+
+@dataclass(frozen=True)
+class Transcript:
+    words: Sequence[Word]
+    duration_s: float
+
+    @property
+    def text(self) -> str:
+        return spell(self.words)
+
+
+def spell(words: Iterable[Word]) -> str:
+    return "".join(("" if word.attached else " ") + word.text for word in words).strip()
+
+
+def group_words(symbols: Iterable[Word]) -> list[Word]:
+    """Join timed symbols, whose texts hold the spaces, into words."""
+    words: list[Word] = []
+    spaced = True
+    for symbol in symbols:
+        for part in re.findall(r"\s+|\S+", symbol.text):
+            if part.isspace():
+                spaced = True
+                continue
+            if spaced or UNSPACED.match(part):
+                words.append(replace(symbol, text=part, attached=bool(words) and not spaced))
+            else:
+                last = words[-1]
+                confidence = min(last.confidence, symbol.confidence)
+                words[-1] = replace(last, text=last.text + part, end_s=symbol.end_s, confidence=confidence)
+            spaced = False
+    return words
+
+
+def append_piece(words: list[Word], new: Sequence[Word], start_s: float, overlap_s: float) -> None:
+    """Add the words of a piece that starts at `start_s`. In an overlap, switch over at a word that both heard."""
+    new = [replace(word, start_s=word.start_s + start_s, end_s=word.end_s + start_s) for word in new]
+    if new and words and UNSPACED.match(new[0].text) and UNSPACED.search(words[-1].text):
+        new[0] = replace(new[0], attached=True)
+    if not overlap_s:
+        words += new
+        return
+    middle_s, first = start_s + overlap_s / 2, len(words)
+    while first and words[first - 1].end_s > start_s:
+        first -= 1
+    shared = [
+        (abs(word.start_s - middle_s) + 10 * abs(word.start_s - old.start_s), index, position)
+        for index, old in enumerate(words[first:], first)
+        for position, word in enumerate(new)
+        if _bare(old) == _bare(word) and abs(word.start_s - old.start_s) < SAME_WORD_S
+    ]
+    if shared:
+        _, index, position = min(shared)
+        words[index + 1 :] = new[position + 1 :]
+    else:
+        words[first:] = [word for word in words[first:] if word.start_s + word.end_s < 2 * middle_s]
+        words += [word for word in new if word.start_s + word.end_s >= 2 * middle_s]
+
+
+def _bare(word: Word) -> str:
+    return re.sub(r"\W", "", word.text.lower())
