@@ -2,16 +2,17 @@
 
 import argparse
 
-HELP = "Write a speech_lm run as a folder that plain transformers loads, with LoRA merged."
+HELP = "Write a run for other tools: ONNX for Lyre's own CTC models, a transformers folder for fine-tuned ones."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="RUN", help="a run folder or a checkpoint")
     parser.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder")
+    parser.add_argument("--int8", action="store_true", help="ONNX: store the network's matrices in 8 bits")
 
 
 def run(args: argparse.Namespace) -> int:
     from TTS.workflows.export import export
 
-    print(export(args.model, args.out))
+    print(export(args.model, args.out, int8=args.int8))
     return 0

@@ -3,34 +3,63 @@
 import argparse
 import json
 import logging
+import textwrap
 
-from TTS.errors import SampleError
+from TTS.cli.decoder import MODEL_HELP, add_decoder_arguments, decoder_settings
+from TTS.errors import InputError, SampleError
 
-HELP = "Print what is said in audio files, one line per file."
+HELP = "Write down what is said in recordings of any length, as text, timed words or subtitles."
 
 logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run folder or a checkpoint")
-    parser.add_argument("audio", metavar="AUDIO", nargs="+", help="audio files, of any rate")
-    parser.add_argument("--format", choices=("txt", "json"), default="txt", help="json adds each file's name")
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument("audio", metavar="AUDIO", nargs="+", help="audio files, folders or globs")
+    parser.add_argument(
+        "--format",
+        choices=("txt", "json", "srt", "vtt"),
+        default="txt",
+        help="txt is a line per file; json has each word's times and confidence",
+    )
+    parser.add_argument("--out", metavar="DIR", help="write a file per recording there, and print their names")
+    parser.add_argument("--overwrite", action="store_true", help="let --out replace files")
+    add_decoder_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from TTS.api import load
     from TTS.data import Sample
-    from TTS.workflows.transcribe import transcribe_samples
+    from TTS.data.recordings import find_recordings
+    from TTS.stt import subtitles
+    from TTS.utils.atomic import write_text
+    from TTS.workflows.load import load_recognizer
+    from TTS.workflows.transcribe import as_record, output_files, transcribe_samples
 
-    code, records = 0, []
-    results = transcribe_samples(load(args.model), (Sample(path, "") for path in args.audio))
-    for path, result in zip(args.audio, results, strict=True):
-        records.append({"file": path, "text": result if isinstance(result, str) else ""})
-        if isinstance(result, SampleError):  # its line stays, empty, so that lines and files still pair up
+    paths, timed = find_recordings(args.audio), {"srt": subtitles.srt, "vtt": subtitles.vtt}.get(args.format)
+    if timed and len(paths) > 1 and not args.out:
+        raise InputError(f"Subtitles for {len(paths)} recordings need a file each. Add --out DIR.")
+    if args.overwrite and not args.out:
+        raise InputError("--overwrite has no effect without --out. Leave it out.")
+    files = output_files(paths, args.out, args.format, overwrite=args.overwrite) if args.out else []
+    model, code = load_recognizer(args.model), 0
+    model.set_decoder(**decoder_settings(args))
+
+    for index, result in enumerate(transcribe_samples(model, (Sample(path, "") for path in paths))):
+        record = as_record(paths[index], result)
+        if isinstance(result, SampleError):
             logger.error("%s", result)
-            code, records[-1]["error"] = result.exit_code, str(result)
-        if args.format == "txt":
-            print(records[-1]["text"], flush=True)
-    if args.format == "json":
-        print(json.dumps(records, ensure_ascii=False, indent=2))
+            code = result.exit_code
+            if files or timed:  # else its place stays, so that lines and files still pair up
+                continue
+        text = json.dumps(record, ensure_ascii=False, indent=2) if args.format == "json" else record["text"]
+        text = timed(result) if timed and not isinstance(result, SampleError) else text + "\n"
+        text = text.encode(errors="backslashreplace").decode()  # a file's name need not be UTF-8
+        if files:
+            write_text(files[index], text)
+            text = f"{files[index]}\n".encode(errors="backslashreplace").decode()
+        elif args.format == "json":  # one list, printed as it grows
+            text = (
+                "[\n" * (index == 0) + textwrap.indent(text[:-1], "  ") + (",\n" if index + 1 < len(paths) else "\n]\n")
+            )
+        print(text, end="", flush=True)
     return code

@@ -27,19 +27,16 @@ class _Recording:
 
 
 def transcribe_all(
-    model: "Recognizer", recordings: Iterable[Iterable[np.ndarray]], *, timed: bool = True
+    model: "Recognizer", recordings: Iterable[Iterable[np.ndarray]]
 ) -> Iterator[Transcript | SampleError]:
-    """Each recording is blocks of audio at the model's rate. Yield its transcript, or why it couldn't be read.
-
-    Without `timed`, a model may leave out the times and confidences that it would have to work for.
-    """
+    """Each recording is blocks of audio at the model's rate. Yield its transcript, or why it couldn't be read."""
     rate = model.config.audio.sample_rate
     waiting: deque[_Recording] = deque()  # read to the end, but not yet handed over
     window: list[tuple[_Recording, Piece]] = []
     held_s = 0.0
 
     def flush() -> Iterator[Transcript | SampleError]:
-        _decode(model, window, timed)
+        _decode(model, window)
         window.clear()
         while waiting:
             done = waiting.popleft()
@@ -60,18 +57,15 @@ def transcribe_all(
     yield from flush()
 
 
-def _decode(model: "Recognizer", window: list[tuple[_Recording, Piece]], timed: bool) -> None:
+def _decode(model: "Recognizer", window: list[tuple[_Recording, Piece]]) -> None:
     rate, waves = model.config.audio.sample_rate, [piece.wave for _, piece in window]
-    # Overlaps are joined by their times, and the last piece here may overlap the next window's first.
-    longest = int(model.piece_bounds_s()[1] * rate)
-    timed = timed or any(piece.overlap_s or len(piece.wave) == longest for _, piece in window)
     left = sorted((i for i, wave in enumerate(waves) if not is_silent(wave, rate)), key=lambda i: -len(waves[i]))
     heard: dict[int, list[Word]] = {}
     with torch.inference_mode():
         while left:
             count = min(BATCH_PIECES, max(1, int(BATCH_S / model.padded_s(len(waves[left[0]]) / rate))))
             batch, left = left[:count], left[count:]
-            heard.update(zip(batch, model.decode_waves([waves[i] for i in batch], timed=timed), strict=True))
+            heard.update(zip(batch, model.decode_waves([waves[i] for i in batch]), strict=True))
     for index, (recording, piece) in enumerate(window):
         end_s = len(piece.wave) / rate
         words = [replace(w, start_s=min(w.start_s, end_s), end_s=min(w.end_s, end_s)) for w in heard.get(index, [])]

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from TTS.config import BaseDatasetConfig, BaseSpeechConfig
@@ -10,48 +9,57 @@ from TTS.data import Corpus, Sample
 from TTS.data.load import read_corpus
 from TTS.data.read import read_dataset
 from TTS.errors import DataError, SampleError
-from TTS.modeling.error_rates import error_rates
-from TTS.text import clean_text, plain_words
+from TTS.stt.models import Recognizer
+from TTS.text.cleaners import is_english
 from TTS.trainer import find_checkpoint
-from TTS.workflows.load import load
+from TTS.workflows.score import WORST_CLIPS, Score, score
 from TTS.workflows.train import HELD_OUT_FILE
 from TTS.workflows.transcribe import transcribe_samples
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Score:
-    wer: float
-    cer: float
-    clips: int
-    words: int
-    correct_clips: int
-    unreadable_clips: int
-    split: str
-
-
-def evaluate(path: str | os.PathLike[str], data: str | None = None) -> Score:
-    model = load(path)
-    model.transcribe_batch([])  # a voice refuses here, before any data is read
-    config = model.config
-    split, samples = _given(data) if data else _own(config, find_checkpoint(Path(path).expanduser()).parent)
+def evaluate(
+    model: Recognizer, path: str | os.PathLike[str], data: str | None = None, worst: int = WORST_CLIPS
+) -> Score:
+    """`path` is where `model` was loaded from."""
+    split, samples = scored_samples(model.config, path, data)
     if any(sample.tokens for sample in samples):
         raise DataError(f"{data}: holds codec tokens, and there is no audio to transcribe. Give the recordings.")
-    language = config.inference_language or ""
-    references = [plain_words(clean_text(s.text, config.text_cleaner, s.language or language)) for s in samples]
-    if not any(references):
+    said = [model.comparable(sample.text, sample.language) for sample in samples]
+    if not any(said):
         raise DataError(f"{data or path}: {split} has no transcribed words to score against.")
 
-    transcripts, unreadable = [], 0
-    for result in transcribe_samples(model, samples):
+    heard, unreadable = [], 0
+    for sample, result in zip(samples, transcribe_samples(model, samples), strict=True):
         if isinstance(result, SampleError):
             logger.warning("%s Its words count as deletions.", result)
             unreadable += 1
-        transcripts.append(plain_words(result) if isinstance(result, str) else "")
-    rates = error_rates(references, transcripts)
-    correct = sum(said == heard for said, heard in zip(references, transcripts, strict=True))
-    return Score(rates.wer, rates.cer, len(samples), rates.words, correct, unreadable, split)
+        heard.append("" if isinstance(result, SampleError) else model.comparable(result.text, sample.language))
+    about = {"split": split, "decoder": model.describe_decoder(), "normalization": _normalization(model, samples)}
+    return score(samples, said, heard, worst, unreadable, **about)
+
+
+def _normalization(model: Recognizer, samples: list[Sample]) -> str:
+    cleaner, own = model.config.text_cleaner, model.config.inference_language or ""
+    english = {cleaner == "english_cleaners" if cleaner else is_english(s.language or own) for s in samples}
+    numbers = "numbers, signs and abbreviations "
+    if any(english):
+        numbers += "spelled out in English" + ("" if all(english) else " for the English clips")
+    else:
+        numbers += "left as written" + ("" if cleaner or own else " (--language en spells them out)")
+    return f"both sides in lower case and without punctuation; {numbers}"
+
+
+def scored_samples(
+    config: BaseSpeechConfig, path: str | os.PathLike[str], data: str | None
+) -> tuple[str, list[Sample]]:
+    """What to call the split, and its samples: those of `data`, or else of the run at `path`."""
+    if data:
+        return _given(data)
+    if not any(dataset.path for dataset in config.train_datasets):
+        raise DataError(f"{path}: is no run, so it has no data of its own. Name some: lyre evaluate MODEL DATA.")
+    return _own(config, find_checkpoint(Path(path).expanduser()).parent)
 
 
 def _given(data: str) -> tuple[str, list[Sample]]:

@@ -10,7 +10,7 @@ from TTS.errors import InputError, RunError
 from TTS.workflows.load import EXPORT_CONFIG, load
 
 
-def export(run: str, out: str) -> Path:
+def export(run: str, out: str, *, int8: bool = False) -> Path:
     """The folder appears whole or not at all."""
     from safetensors import SafetensorError
 
@@ -23,7 +23,7 @@ def export(run: str, out: str) -> Path:
         with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
             partial = Path(scratch, "export")
             partial.mkdir()
-            model.export(partial)
+            model.export(partial, int8=int8)
             unplaced = replace(model.config, train_datasets=[], eval_datasets=[], output_path="output")
             save_config(unplaced, partial / EXPORT_CONFIG)
             os.replace(partial, folder)

@@ -1,6 +1,7 @@
-"""From a run folder, a checkpoint or an export to a model that is ready to use."""
+"""From a run folder, a checkpoint, an export or a hub id to a model that is ready to use."""
 
 import os
+import re
 from pathlib import Path
 
 import torch
@@ -9,7 +10,9 @@ from TTS.config import config_from_dict
 from TTS.config.syntax import read_json
 from TTS.errors import InputError
 from TTS.modeling import SpeechModel
+from TTS.modeling.hub import from_hub
 from TTS.registry import MODELS
+from TTS.stt.models import Recognizer
 from TTS.trainer import find_checkpoint, inference_weights, load_checkpoint
 from TTS.trainer.processes import best_device
 
@@ -17,10 +20,40 @@ EXPORT_CONFIG = "lyre.json"
 
 
 def load(path: str | os.PathLike[str], device: str | None = None) -> SpeechModel:
-    path = Path(path).expanduser()
+    name, path = os.fspath(path), Path(path).expanduser()
     with torch.random.fork_rng(devices=[]):  # building a model draws weights
-        model = _from_export(path) if os.path.isfile(path / EXPORT_CONFIG) else _from_checkpoint(find_checkpoint(path))
+        if os.path.isfile(path / EXPORT_CONFIG):
+            model = _from_export(path)
+        elif _is_pretrained(name, path):
+            model = _from_pretrained(name)
+        else:
+            model = _from_checkpoint(find_checkpoint(path))
     return model.to(device or best_device()).eval()
+
+
+def load_recognizer(path: str | os.PathLike[str], device: str | None = None) -> Recognizer:
+    model = load(path, device)
+    if not isinstance(model, Recognizer):
+        raise InputError(f"{path}: a {model.config.model} model can't transcribe. Give a speech-to-text run.")
+    return model
+
+
+def _is_pretrained(name: str, path: Path) -> bool:
+    """A transformers folder, or a hub id. `output/typo` is no hub id where a folder `output` exists."""
+    if os.path.isdir(path):
+        return any(any(path.glob(pattern)) for pattern in ("model*.safetensors", "pytorch_model*.bin"))
+    is_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII) and not name.endswith(".pth")
+    return bool(is_id) and not os.path.lexists(path.parent)
+
+
+def _from_pretrained(name: str) -> SpeechModel:
+    from transformers import AutoConfig
+
+    shape = from_hub(AutoConfig, name, "MODEL is no run or checkpoint here")
+    for kind in MODELS.names():
+        if model := MODELS.get(kind).from_pretrained(name, shape):
+            return model
+    raise InputError(f"{name} is a {shape.model_type} model. Lyre runs Whisper, and wav2vec2 and its kin, untouched.")
 
 
 def _from_export(folder: Path) -> SpeechModel:

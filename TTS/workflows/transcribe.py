@@ -1,45 +1,50 @@
-"""Transcribe many clips in batches, in order, where one bad file doesn't stop the rest."""
+"""Transcribe files or the clips of a dataset, in order, where one bad file doesn't stop the rest."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from TTS.audio.io import read_audio
+from TTS.audio.io import read_audio, read_blocks
 from TTS.data import Sample
-from TTS.errors import SampleError
-from TTS.modeling import SpeechModel
+from TTS.errors import InputError, SampleError
+from TTS.stt.long_form import transcribe_all
+from TTS.stt.models import Recognizer
+from TTS.stt.transcript import Transcript
 
-BATCH_S = 60  # with padding
-WINDOW_S = 600  # read this far ahead, to find clips of like length
 
-
-def transcribe_samples(model: SpeechModel, samples: Iterable[Sample]) -> Iterator[str | SampleError]:
+def transcribe_samples(model: Recognizer, samples: Iterable[Sample]) -> Iterator[Transcript | SampleError]:
     """Yield each sample's transcript, or why it couldn't be read."""
-    model.transcribe_batch([])  # a voice refuses here, before any audio is read
-    rate = model.config.audio.sample_rate
-    window: list[np.ndarray | SampleError] = []
-    held = 0
-    for sample in samples:
-        try:
-            wave, _ = read_audio(sample.audio_file, rate, offset_s=sample.offset_s, duration_s=sample.segment_s)
-            window.append(wave)
-            held += len(wave)
-        except SampleError as error:
-            window.append(error)
-        if held >= WINDOW_S * rate:
-            yield from _transcribe_window(model, window, rate)
-            window, held = [], 0
-    yield from _transcribe_window(model, window, rate)
+    return transcribe_all(model, (_blocks(sample, model.config.audio.sample_rate) for sample in samples))
 
 
-def _transcribe_window(
-    model: SpeechModel, window: list[np.ndarray | SampleError], rate: int
-) -> Iterator[str | SampleError]:
-    waves = {index: wave for index, wave in enumerate(window) if not isinstance(wave, SampleError)}
-    waiting = sorted(waves, key=lambda index: -len(waves[index]))
-    texts: dict[int, str] = {}
-    while waiting:
-        count = max(1, BATCH_S * rate // max(1, len(waves[waiting[0]])))
-        batch, waiting = waiting[:count], waiting[count:]
-        texts.update(zip(batch, model.transcribe_batch([waves[index] for index in batch]), strict=True))
-    return (item if isinstance(item, SampleError) else texts[index] for index, item in enumerate(window))
+def _blocks(sample: Sample, rate: int) -> Iterator[np.ndarray]:
+    if sample.offset_s is None:
+        yield from read_blocks(sample.audio_file, rate)
+    else:
+        yield read_audio(sample.audio_file, rate, offset_s=sample.offset_s, duration_s=sample.segment_s)[0]
+
+
+def as_record(path: str, result: Transcript | SampleError) -> dict[str, Any]:
+    if isinstance(result, SampleError):
+        return {"file": path, "text": "", "error": str(result)}
+    words = [
+        {"word": w.text, "start": round(w.start_s, 3), "end": round(w.end_s, 3), "confidence": round(w.confidence, 3)}
+        for w in result.words
+    ]
+    return {"file": path, "text": result.text, "duration": round(result.duration_s, 3), "words": words}
+
+
+def output_files(paths: Sequence[str], out: str, suffix: str, *, overwrite: bool) -> list[Path]:
+    """A file under `out` for each recording, laid out as the recordings are. a.wav and a.mp3 keep their suffixes."""
+    absolute = [Path(os.path.abspath(path)) for path in paths]
+    root, stems = os.path.commonpath([path.parent for path in absolute]), dict[Path, set[Path]]()
+    for path in absolute:
+        stems.setdefault(path.with_suffix(""), set()).add(path)
+    names = [path if len(stems[path.with_suffix("")]) > 1 else path.with_suffix("") for path in absolute]
+    files = [Path(out).expanduser() / f"{name.relative_to(root)}.{suffix}" for name in names]
+    if taken := next((file for file in files if os.path.lexists(file) and not overwrite), None):
+        raise InputError(f"{taken} exists, and may hold your edits. Add --overwrite, or choose another --out.")
+    return files

@@ -26,7 +26,7 @@ class Recognizer(SpeechModel):
     """A model that transcribes."""
 
     @abstractmethod
-    def decode_waves(self, waves: Sequence[np.ndarray], *, timed: bool) -> list[list[Word]]:
+    def decode_waves(self, waves: Sequence[np.ndarray]) -> list[list[Word]]:
         """The words of mono waveforms that are at the model's rate, within `piece_bounds_s` and not silent."""
 
     def piece_bounds_s(self) -> tuple[float, float]:
@@ -40,28 +40,25 @@ class Recognizer(SpeechModel):
 
     def transcribe(self, audio: Audio, sample_rate: int | None = None) -> str:
         """Return what is said in an audio file, or in mono float samples taken at `sample_rate`, of any length."""
-        return self._transcript(audio, sample_rate, timed=False).text
-
-    def recognize(self, audio: Audio, sample_rate: int | None = None) -> Transcript:
-        """`transcribe`, with each word's times and confidence."""
-        return self._transcript(audio, sample_rate, timed=True)
+        return self.recognize(audio, sample_rate).text
 
     def transcribe_batch(self, waves: Sequence[np.ndarray]) -> list[str]:
         """Transcribe mono waveforms at `config.audio.sample_rate` together."""
-        return [_whole(result).text for result in transcribe_all(self, ([wave] for wave in waves), timed=False)]
+        return [_whole(result).text for result in transcribe_all(self, ([wave] for wave in waves))]
 
-    def _transcript(self, audio: Audio, sample_rate: int | None, *, timed: bool) -> Transcript:
+    def recognize(self, audio: Audio, sample_rate: int | None = None) -> Transcript:
+        """`transcribe`, with each word's times and confidence."""
         rate = self.config.audio.sample_rate
         if isinstance(audio, str | os.PathLike):
             if sample_rate is not None:
                 raise InputError("sample_rate is for arrays: a file states its own. Leave it out.")
-            return _whole(*transcribe_all(self, [read_blocks(audio, rate)], timed=timed))
+            return _whole(*transcribe_all(self, [read_blocks(audio, rate)]))
         wave = np.asarray(audio)
         if wave.ndim != 1 or wave.dtype.kind != "f" or not np.isfinite(wave).all():
             raise InputError("Give a file's path, or a 1-D array of finite float samples between -1 and 1.")
         if sample_rate is None or sample_rate <= 0:
             raise InputError("An array doesn't say how fast it was sampled. Pass its sample_rate.")
-        return _whole(*transcribe_all(self, [[resample(wave, sample_rate, rate)]], timed=timed))
+        return _whole(*transcribe_all(self, [[resample(wave, sample_rate, rate)]]))
 
     def set_decoder(
         self,

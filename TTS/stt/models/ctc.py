@@ -55,7 +55,7 @@ class CTCRecognizer(Recognizer):
         leads = (round(sounding_part(wave, audio).start / audio.sample_rate / self.frame_s) for wave in waves)
         return [np.vstack([np.tile(blank, (lead, 1)), rows]) for lead, rows in zip(leads, scores, strict=True)]
 
-    def decode_waves(self, waves: Sequence[np.ndarray], *, timed: bool) -> list[list[Word]]:
+    def decode_waves(self, waves: Sequence[np.ndarray]) -> list[list[Word]]:
         if self._search is None:
             self.use_decoder(self.config, new_ngram=False)
         decoder, texts = self.config.decoder, self.vocabulary.texts

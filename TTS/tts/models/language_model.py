@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -11,14 +10,13 @@ import torch
 
 from TTS.codecs import Codec
 from TTS.errors import ConfigError, did_you_mean
-from TTS.modeling.hub import from_hub, pretrained_model
+from TTS.modeling.hub import ORIGIN_FILE, base_folder, from_hub, pretrained_model
 from TTS.text import build_tokenizer
 from TTS.text.tokenizer import save_tokenizer
 from TTS.tts.configs import SpeechLMConfig
 from TTS.utils.atomic import write_text
 
 FOLDER = "language_model"  # in a run: the extended tokenizer, and the model's config.json
-RECORD = "origin.json"  # beside them: the fields that they were made from
 DEFAULT_CONTEXT = 4096  # for a model with no limit of its own
 
 
@@ -39,7 +37,7 @@ def describe(config: SpeechLMConfig, codec: Codec, origin: Path | None) -> tuple
 
 
 def _require_same_model(config: SpeechLMConfig, origin: Path) -> None:
-    record = origin / FOLDER / RECORD
+    record = origin / FOLDER / ORIGIN_FILE
     saved = json.loads(record.read_bytes())["fields"] if record.is_file() else {}
     for name in (name for name, value in _fields(config).items() if saved.get(name, value) != value):
         raise ConfigError(
@@ -57,16 +55,8 @@ def save_description(config: SpeechLMConfig, shape: Any, tokenizer: Any, run: Pa
     shutil.rmtree(run / FOLDER, ignore_errors=True)  # of a try that failed before its first checkpoint
     save_tokenizer(tokenizer, run / FOLDER)
     write_text(run / FOLDER / "config.json", shape.to_json_string())
-    base = Path(config.base_model).expanduser()
-    record = {"fields": _fields(config), "base_folder": str(base.absolute()) if base.is_dir() else ""}
-    write_text(run / FOLDER / RECORD, json.dumps(record, indent=2))
-
-
-def locate_base(config: SpeechLMConfig, run: Path) -> str:
-    """`base_model`; but a relative folder is also looked for where it lay when the run began."""
-    record = run / FOLDER / RECORD
-    folder = json.loads(record.read_bytes())["base_folder"] if record.is_file() else ""
-    return folder if os.path.isdir(folder) else config.base_model
+    record = {"fields": _fields(config), "base_folder": base_folder(config.base_model)}
+    write_text(run / FOLDER / ORIGIN_FILE, json.dumps(record, indent=2))
 
 
 def build(config: SpeechLMConfig, base: str, shape: Any, text_tokens: int, *, trained: bool) -> Any:

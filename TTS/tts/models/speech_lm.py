@@ -15,6 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from TTS.codecs import Codec, load_codec, save_codec
 from TTS.data import Corpus, Problem, Sample
 from TTS.errors import InputError
+from TTS.modeling.hub import locate_base
 from TTS.modeling.lora import FrozenWeights, LoraConfig, add_lora, merge_lora
 from TTS.modeling.sizing import Facts, voice_audio_block, voice_schedule
 from TTS.text.tokenizer import load_tokenizer, save_tokenizer
@@ -38,7 +39,7 @@ class SpeechLM(Voice):
         """`run` holds what `prepare` wrote. With `trained`, the caller loads the weights that training changed."""
         super().__init__(config, codec)
         shape, tokenizer = language_model.describe(config, codec, run)
-        base = language_model.locate_base(config, run) if run else config.base_model
+        base = locate_base(config.base_model, run / language_model.FOLDER) if run else config.base_model
         self.tokenizer, self.template = tokenizer, Template(tokenizer, codec)
         boundary = self.template.first_new_id
         self.lm = language_model.build(config, base, shape, boundary, trained=trained)

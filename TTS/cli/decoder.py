@@ -1,0 +1,42 @@
+"""The flags by which `transcribe` and `evaluate` change a recogniser's search."""
+
+import argparse
+import logging
+from pathlib import Path
+from typing import Any
+
+MODEL_HELP = "a run folder, a checkpoint, an export, or a hub id such as openai/whisper-base"
+
+logger = logging.getLogger(__name__)
+
+
+def add_decoder_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("decoding", "Each replaces a setting of the run's `decoder`.")
+    group.add_argument("--language", help="what is spoken, such as en; auto has Whisper tell")
+    group.add_argument("--beam-size", type=int, metavar="N", help="hypotheses to keep")
+    ngram = group.add_mutually_exclusive_group()
+    ngram.add_argument("--ngram", metavar="FILE.arpa", help="an n-gram model, as from `lyre build-ngram`")
+    ngram.add_argument("--no-ngram", dest="ngram", action="store_const", const="", help="leave out the run's own")
+    group.add_argument("--ngram-weight", type=float, metavar="W")
+    group.add_argument("--word-bonus", type=float, metavar="B", help="added per word, with an n-gram model")
+    group.add_argument("--hot-words", action="append", metavar="A,B", help="names and terms to favour")
+    group.add_argument("--hot-words-file", metavar="FILE", help="the same, one on each line")
+    group.add_argument("--hot-word-weight", type=float, metavar="W")
+
+
+def decoder_settings(args: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `Recognizer.set_decoder` that were given."""
+    names = ("language", "beam_size", "ngram", "ngram_weight", "word_bonus", "hot_word_weight")
+    settings = {name: value for name in names if (value := getattr(args, name)) is not None}
+    if args.language == "auto":
+        settings["language"] = ""
+    if args.hot_words or args.hot_words_file:
+        from TTS.data.lines import read_lines
+
+        problems: list[Any] = []
+        lines = read_lines(Path(args.hot_words_file).expanduser(), problems) if args.hot_words_file else ()
+        phrases = [*(args.hot_words or ()), *(line for _, line in lines)]
+        settings["hot_words"] = [word.strip() for phrase in phrases for word in phrase.split(",") if word.strip()]
+        for problem in problems:
+            logger.warning("%s", problem)
+    return settings

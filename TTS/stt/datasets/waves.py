@@ -1,0 +1,112 @@
+"""Augmented waveforms and their labels, for the models that make their own features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from TTS.audio.augment import change_speed
+from TTS.data import Sample
+from TTS.errors import SampleError
+from TTS.modeling.examples import SpeechExamples, read_wave
+from TTS.stt.configs import BaseSTTConfig
+from TTS.stt.datasets.augmenter import Augmenter
+from TTS.stt.datasets.ctc import Item, collate_items, frames_needed, label_text
+from TTS.text import Vocabulary
+
+SHORTEST_S = 0.2  # a shorter clip is padded, or the convolutions would have nothing to span
+
+
+class WaveExamples(SpeechExamples):
+    def __init__(self, config: BaseSTTConfig, samples: Sequence[Sample], seconds: Any, is_eval: bool) -> None:
+        super().__init__(config, samples, seconds, is_eval)
+        self.config, self.rate = config, config.audio.sample_rate
+        self.augmenter = None if is_eval else Augmenter(config)
+
+    def wave(self, index: int, rng: np.random.Generator, shortest: float, longest: float) -> np.ndarray:
+        """A change of speed is left out if it would take the clip's samples outside the bounds."""
+        wave = read_wave(self.samples[index], self.config.audio)
+        if not self.augmenter:
+            return wave
+        changed = change_speed(wave, self.rate, self.augmenter.draw_speed(rng))
+        wave = changed if shortest <= len(changed) <= longest else wave
+        return self.augmenter.apply(wave, self.augmenter.draw_effects(rng), rng)
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """How a wav2vec2-like model takes a waveform."""
+
+    extractor: Any
+    stride: int  # samples per output frame
+
+    def inputs(self, wave: np.ndarray) -> np.ndarray:
+        """Each clip is normalised by itself, before any padding."""
+        rate = self.extractor.sampling_rate
+        wave = np.pad(wave, (0, max(0, round(SHORTEST_S * rate) - len(wave))))
+        return np.float32(self.extractor(wave, sampling_rate=rate)[self.extractor.model_input_names[0]][0])  # type: ignore[return-value]
+
+    def frames(self, samples: int) -> int:
+        """At least so many come out."""
+        return max(samples, round(SHORTEST_S * self.extractor.sampling_rate)) // self.stride - 1
+
+
+class HFCTCExamples(WaveExamples):
+    def __init__(
+        self, config: BaseSTTConfig, samples: Sequence[Sample], hearing: Hearing, vocabulary: Vocabulary, is_eval: bool
+    ) -> None:
+        super().__init__(config, samples, [sample.duration_s for sample in samples], is_eval)
+        self.hearing, self.vocabulary = hearing, vocabulary
+
+    def load(self, index: int, rng: np.random.Generator) -> Item:
+        text, stride = label_text(self.samples[index], self.config), self.hearing.stride
+        label = self.vocabulary.encode(text)
+        wave = self.wave(index, rng, (frames_needed(label) + 1) * stride, np.inf)
+        if (frames := self.hearing.frames(len(wave))) < frames_needed(label):
+            raise SampleError(f"{self.name(index)} is too short for its {len(label)} labels.", "too_short_for_ctc")
+        masked = self.augmenter.mask_time(np.ones(frames), stride / self.rate, rng) == 0 if self.augmenter else None
+        return Item(self.hearing.inputs(wave), label, text, masked)
+
+    def collate(self, items: Sequence[Item]) -> dict[str, Any]:
+        return collate_items(items)
+
+
+class WhisperExamples(WaveExamples):
+    """`labels` run from the start token to the end token. Each clip costs a whole window."""
+
+    def __init__(
+        self, config: Any, samples: Sequence[Sample], extractor: Any, labels: list[list[int]], is_eval: bool
+    ) -> None:
+        super().__init__(config, samples, np.full(len(samples), float(extractor.chunk_length)), is_eval)
+        self.extractor, self.labels = extractor, labels
+
+    def load(self, index: int, rng: np.random.Generator) -> tuple[np.ndarray, int, int]:
+        wave, hop = self.wave(index, rng, 0, self.extractor.n_samples), self.extractor.hop_length
+        features, frames = whisper_features(self.extractor, wave), max(1, len(wave) // hop)
+        if self.augmenter:
+            mean = features[:, :frames].mean()
+            features[:, :frames] = self.augmenter.mask(features[:, :frames].T - mean, hop / self.rate, rng).T + mean
+        return features, frames, index
+
+    def collate(self, items: Sequence[tuple[np.ndarray, int, int]]) -> dict[str, Any]:
+        features, frames, indices = zip(*items, strict=True)
+        labels = [torch.tensor(self.labels[index]) for index in indices]
+        # Found by position, never by id: Whisper pads with its end token.
+        scored = pad_sequence([torch.ones(len(label) - 1, dtype=torch.bool) for label in labels], batch_first=True)
+        return {
+            "features": torch.from_numpy(np.stack(features)),
+            "lengths": torch.full([len(items)], features[0].shape[1]),  # the model reads its padding too
+            "frames": list(frames),
+            "inputs": pad_sequence([label[:-1] for label in labels], batch_first=True),
+            "scored": scored.flatten().nonzero()[:, 0],
+            "targets": torch.cat([label[1:] for label in labels]),
+            "texts": [self.samples[index].text for index in indices],
+            "languages": [self.samples[index].language for index in indices],
+        }
+
+
+def whisper_features(extractor: Any, wave: np.ndarray) -> np.ndarray:  # [mels, frames of the window]
+    return extractor(wave, sampling_rate=extractor.sampling_rate)["input_features"][0]

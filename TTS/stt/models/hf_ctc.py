@@ -1,0 +1,208 @@
+"""wav2vec2 and its kin (HuBERT, WavLM, data2vec, XLS-R, w2v-BERT), through transformers."""
+
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from TTS.audio.waveform import condition
+from TTS.data import Corpus, Problem, Sample
+from TTS.errors import ConfigError, InputError
+from TTS.modeling.blocks import padding_mask
+from TTS.modeling.hub import from_hub, has_file
+from TTS.modeling.sizing import Facts
+from TTS.stt.configs import HFCTCConfig
+from TTS.stt.datasets.ctc import label_text, pad_features
+from TTS.stt.datasets.waves import Hearing, HFCTCExamples
+from TTS.stt.models.base import require_audio
+from TTS.stt.models.ctc import CTCRecognizer, label_problems
+from TTS.stt.models.pretrained import Pretrained
+from TTS.text import Vocabulary
+
+logger = logging.getLogger(__name__)
+
+KIN = "data2vec-audio hubert sew sew-d unispeech unispeech-sat wav2vec2 wav2vec2-bert wav2vec2-conformer wavlm"
+
+
+class Parts(NamedTuple):
+    shape: Any
+    extractor: Any
+    tokenizer: Any  # None for a model that has never written text
+
+    @property
+    def symbols(self) -> dict[str, int]:
+        known = self.tokenizer.get_vocab() if self.tokenizer else {}
+        return {symbol: index for symbol, index in sorted(known.items()) if index < self.shape.vocab_size}
+
+    def hearing(self) -> Hearing:
+        from transformers import AutoModelForCTC
+
+        with torch.device("meta"):
+            count = AutoModelForCTC.from_config(self.shape, trust_remote_code=False)._get_feat_extract_output_lengths
+        rate = self.extractor.sampling_rate
+        one, two = (len(Hearing(self.extractor, 1).inputs(np.sin(np.arange(n * rate)))) for n in (1, 2))
+        few, many = count(torch.tensor([one, one + 1000 * (two - one)])).tolist()
+        return Hearing(self.extractor, round(1000 * rate / (many - few)))
+
+
+class HFCTC(Pretrained, CTCRecognizer):
+    config_class = HFCTCConfig
+    loader = "AutoModelForCTC"
+    may_lack = ("masked_spec_embed", "lm_head.weight", "lm_head.bias")
+
+    def __init__(self, config: HFCTCConfig, run: Path | None = None, *, trained: bool = False) -> None:
+        super().__init__(config, run)
+        parts = self.parts(config, self.source(config, run))
+        self.hearing = parts.hearing()
+        self.frame_s = self.hearing.stride / config.audio.sample_rate
+        self.net = self.build_net(parts.shape, run, trained)
+        body, lacked = self.net.base_model, getattr(self.net, "lacked", [])
+        if any(key.endswith("masked_spec_embed") for key in lacked):  # transformers leaves it as whatever memory held
+            nn.init.zeros_(body.masked_spec_embed)
+        self._fit_head({} if "lm_head.weight" in lacked else parts.symbols)
+        if hasattr(self.net, "freeze_feature_encoder"):  # w2v-BERT takes spectrograms, and has none
+            if config.freeze_feature_encoder:
+                self.net.freeze_feature_encoder()
+        elif not config.freeze_feature_encoder:
+            raise ConfigError(f"freeze_feature_encoder: {config.base_model} has no such encoder. Remove it.")
+        self.choose_trained(self._layers(), [body], run)
+        if getattr(body, "adapter", None) and not config.lora.rank:  # it lies above the layers
+            body.adapter.requires_grad_(True)
+
+    @classmethod
+    def parts(cls, config: HFCTCConfig, source: str) -> Parts:
+        from transformers import AutoTokenizer
+
+        shape = cls.read_shape(config, source)
+        if shape.model_type not in KIN.split():
+            raise ConfigError(f"base_model: is a {shape.model_type} model, and hf_ctc takes one of: {KIN}.")
+        # Lyre draws the masks. transformers keeps the embedding for them only if its own chance is above 0.
+        shape.apply_spec_augment, shape.mask_time_prob, shape.mask_feature_prob = (
+            True,
+            shape.mask_time_prob or 0.05,
+            0.0,
+        )
+        tokenizer = from_hub(AutoTokenizer, source, "base_model") if has_file(source, "vocab.json") else None
+        return Parts(shape, cls.read_extractor(config, source), tokenizer)
+
+    def _fit_head(self, symbols: dict[str, int]) -> None:
+        """Give the output a row per symbol of the vocabulary, and keep those that the base model has."""
+        old, vocabulary = self.net.lm_head, self.vocabulary
+        if symbols == vocabulary.symbols and old.out_features == len(vocabulary):
+            return
+        new = nn.Linear(old.in_features, len(vocabulary))
+        nn.init.normal_(new.weight, std=0.02)
+        nn.init.zeros_(new.bias)
+        if symbols:
+            base = Vocabulary(symbols)
+            by_text = {text: index for index, text in enumerate(base.texts) if text}
+            rows = {index: by_text[text] for index, text in enumerate(vocabulary.texts) if text in by_text}
+            rows |= {index: symbols[symbol] for symbol, index in vocabulary.symbols.items() if symbol in symbols}
+            rows[vocabulary.blank_id] = base.blank_id
+            with torch.no_grad():
+                for weight, before in ((new.weight, old.weight), (new.bias, old.bias)):
+                    weight[list(rows)] = before[list(rows.values())]
+        self.net.lm_head = new
+        self.net.config.vocab_size, self.net.config.pad_token_id = len(vocabulary), vocabulary.blank_id
+
+    def _layers(self) -> nn.ModuleList:
+        encoder = self.adapted()
+        return encoder.layers if hasattr(encoder, "layers") else encoder.encoder.layer  # type: ignore[return-value, union-attr]
+
+    def adapted(self) -> nn.Module:
+        return self.net.base_model.encoder
+
+    def blocks(self) -> list[nn.Module]:
+        return list(self._layers())
+
+    def vocabulary_keys(self) -> set[str]:
+        return {"net.lm_head.weight", "net.lm_head.bias"}
+
+    def forward(self, inputs: Tensor, lengths: Tensor, masked: Tensor | None = None) -> Tensor:  # type: ignore[override]
+        """Models such as wav2vec2-base were trained on bare zero padding, and an attention mask makes them worse."""
+        size = inputs.shape[1]
+        visible = (~padding_mask(lengths, size)).long() if self.hearing.extractor.return_attention_mask else None
+        if masked is not None:  # it covers the frames of the encoder, which an adapter may thin out afterwards
+            thinned = {"add_adapter": False} if getattr(self.net.config, "add_adapter", False) else {}
+            frames, own = (int(self.net._get_feat_extract_output_lengths(size, **how)) for how in (thinned, {}))
+            masked = masked.repeat_interleave(round(frames / own), dim=1)
+            masked = F.pad(masked, (0, frames - masked.shape[1]))
+        states = self.net.base_model(inputs, attention_mask=visible, mask_time_indices=masked)[0]
+        return self.net.lm_head(self.net.dropout(states))
+
+    def train_step(self, batch: dict[str, Any], criterion: Any = None, optimizer_idx: int | None = None) -> Any:
+        log_probs = self(batch["features"], batch["lengths"], batch.get("extra")).float().log_softmax(-1)
+        frames, symbols = self.net._get_feat_extract_output_lengths(batch["lengths"]), batch["label_lengths"].sum()
+        total = self.ctc_loss(log_probs, frames.long(), batch["labels"], batch["label_lengths"])
+        return {"log_probs": log_probs.detach(), "frames": frames}, {"loss": total / symbols, "loss_weight": symbols}
+
+    def score_waves(self, waves: Sequence[np.ndarray]) -> list[np.ndarray]:
+        if len(waves) > 1 and not self.hearing.extractor.return_attention_mask:  # padding would change what it hears
+            return [self.score_waves([wave])[0] for wave in waves]
+        batch = pad_features([self.hearing.inputs(condition(wave, self.config.audio)) for wave in waves])
+        logits = self(batch["features"].to(self.device), batch["lengths"].to(self.device))
+        frames = self.net._get_feat_extract_output_lengths(batch["lengths"]).tolist()
+        return [rows[:count] for rows, count in zip(logits.log_softmax(-1).cpu().numpy(), frames, strict=True)]
+
+    def get_examples(self, samples: Sequence[Sample], *, is_eval: bool) -> HFCTCExamples:
+        return HFCTCExamples(self.config, samples, self.hearing, self.vocabulary, is_eval)
+
+    @classmethod
+    def review(cls, config: HFCTCConfig, corpus: Corpus, origin: Path | None) -> list[Problem]:
+        require_audio(config, corpus)
+        parts, samples = cls.parts(config, cls.source(config, origin)), corpus.train + corpus.eval
+        if config.vocabulary is None:
+            config.vocabulary = _extended(parts.symbols, [label_text(sample, config) for sample in corpus.train])
+        hearing, rate = parts.hearing(), config.audio.sample_rate
+        frames = [hearing.frames(int((sample.duration_s or 0) * rate)) for sample in samples]
+        return list(label_problems(config, samples, frames, "Check the text."))
+
+    @classmethod
+    def from_pretrained(cls, name: str, shape: Any) -> Self | None:
+        if shape.model_type not in KIN.split():
+            return None
+        config = HFCTCConfig(base_model=name)
+        config.vocabulary = cls.parts(config, name).symbols or None
+        model = config.vocabulary and cls(config)
+        if not model or "lm_head.weight" in model.net.lacked:
+            raise InputError(f"{name} has never been trained to write text. Fine-tune it as an hf_ctc's base_model.")
+        return model
+
+    def export(self, folder: Path, *, int8: bool = False) -> None:
+        from transformers import Wav2Vec2CTCTokenizer
+
+        super().export(folder, int8=int8)
+        self.export_ngram(folder)
+        self.hearing.extractor.save_pretrained(folder)
+        names = {index: symbol for symbol, index in self.vocabulary.symbols.items()}
+        symbols = {names.get(index, f"<unused{index}>"): index for index in range(len(self.vocabulary))}
+        (folder / "vocab.json").write_text(json.dumps(symbols, ensure_ascii=False), encoding="utf-8")
+        texts = self.vocabulary.texts
+        space = names[texts.index(" ")] if " " in texts else "|"
+        special = {"pad_token": names[self.vocabulary.blank_id], "word_delimiter_token": space}
+        special["unk_token"] = next((symbol for symbol in symbols if "unk" in symbol.lower()), "<unk>")
+        Wav2Vec2CTCTokenizer(str(folder / "vocab.json"), **special).save_pretrained(folder)
+
+    @classmethod
+    def suggest(cls, facts: Facts) -> dict[str, Any]:
+        frozen = {} if facts.gpu_memory_gb else {"frozen_layers": 6}
+        return {"base_model": HFCTCConfig.base_model, **frozen, **cls.fine_tuning(facts, 1.5e-4 if frozen else 5e-5)}
+
+
+def _extended(symbols: dict[str, int], texts: Sequence[str]) -> dict[str, int]:
+    """The base model's symbols, and after them the characters of `texts` that it lacks."""
+    if not symbols:
+        return Vocabulary.build(texts).symbols
+    base = Vocabulary(symbols)
+    if not (new := sorted(set().union(*map(base.unknown, texts)))):
+        return symbols
+    logger.info("The model gets new outputs for %d characters: %s", len(new), "".join(new[:200]))
+    written = base.texts  # in lower case, as the new ones are
+    kept = {written[index].strip() or symbol: index for symbol, index in symbols.items()}
+    return kept | {character: index for index, character in enumerate(new, len(base))}

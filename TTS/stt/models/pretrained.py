@@ -1,0 +1,135 @@
+"""What the fine-tuned recognisers share: where their parts come from, which weights train, and the export."""
+
+import json
+import shutil
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import nn
+
+from TTS.data import Corpus
+from TTS.errors import ConfigError, InputError
+from TTS.modeling.hub import ORIGIN_FILE, base_folder, from_hub, locate_base, pretrained_model
+from TTS.modeling.lora import FrozenWeights, LoraConfig, add_lora, merge_lora
+from TTS.modeling.sizing import Facts, schedule
+from TTS.stt.models.base import Recognizer
+from TTS.utils.atomic import write_text
+
+FOLDER = "pretrained"  # in a run: the base model's files, but for its weights
+
+
+class Pretrained(Recognizer):
+    """A subclass is built as `cls(config, run, trained=...)`, and holds its transformers model in `net`."""
+
+    is_pretrained = True
+    loader: ClassVar[str]  # the name of a class in transformers
+    may_lack: ClassVar[tuple[str, ...]] = ()  # weights that a checkpoint of the base model need not have
+    net: Any
+
+    @classmethod
+    @abstractmethod
+    def parts(cls, config: Any, source: str) -> Any:
+        """A NamedTuple of what `source` holds besides weights, each with a `save_pretrained`. One is the `shape`."""
+
+    @abstractmethod
+    def adapted(self) -> nn.Module:
+        """The part of `net` whose layers LoRA adapts."""
+
+    @staticmethod
+    def source(config: Any, run: Path | None) -> str:
+        """A run's own copy of the parts, so that it needs no network; else the base model."""
+        record = run / FOLDER / ORIGIN_FILE if run else None
+        if record and record.is_file() and json.loads(record.read_bytes())["base_model"] == config.base_model:
+            return str(record.parent)
+        return config.base_model
+
+    @staticmethod
+    def read_shape(config: Any, source: str) -> Any:
+        from transformers import AutoConfig
+
+        shape = from_hub(AutoConfig, source, "base_model")
+        for name, value in shape.to_dict().items():
+            if name.endswith("layerdrop"):  # processes that drop different layers would wait for each other
+                setattr(shape, name, 0.0)
+            elif name.endswith("dropout") and isinstance(value, int | float) and config.dropout is not None:
+                setattr(shape, name, config.dropout)
+        return shape
+
+    @staticmethod
+    def read_extractor(config: Any, source: str) -> Any:
+        from transformers import AutoFeatureExtractor
+
+        extractor = from_hub(AutoFeatureExtractor, source, "base_model")
+        if extractor.sampling_rate != config.audio.sample_rate:
+            raise ConfigError(f"audio.sample_rate: {config.base_model} hears {extractor.sampling_rate} Hz. Set that.")
+        return extractor
+
+    def build_net(self, shape: Any, run: Path | None, trained: bool) -> Any:
+        """A run that stores all its weights needs no base model any more."""
+        import transformers
+
+        loader = getattr(transformers, self.loader)
+        if trained and not self.config.lora.rank:
+            return loader.from_config(shape, dtype=torch.float32, trust_remote_code=False)
+        return pretrained_model(loader, self.base(run), "base_model", self.may_lack, config=shape)
+
+    def base(self, run: Path | None) -> str:
+        return locate_base(self.config.base_model, run / FOLDER) if run else self.config.base_model
+
+    def choose_trained(self, layers: nn.ModuleList, below: list[nn.Module], run: Path | None) -> None:
+        """`layers` are the encoder's, and `below` is what `frozen_layers` freezes with them."""
+        config = self.config
+        if config.frozen_layers > len(layers):
+            raise ConfigError(f"frozen_layers: the encoder of {config.base_model} has {len(layers)}. Lower it.")
+        if config.frozen_layers:
+            for module in below:
+                module.requires_grad_(False)
+            for index, layer in enumerate(layers):
+                layer.requires_grad_(index >= config.frozen_layers)
+        if config.lora.rank:
+            self.net.base_model.requires_grad_(False)
+            self.frozen = FrozenWeights(self.net.base_model, f"base_model: {self.base(run)}")
+            add_lora(self.adapted(), config.lora)
+        self.train()
+
+    def pretrained_keys(self) -> set[str]:
+        weights = self.net.named_parameters("net", remove_duplicate=False) if self.config.lora.rank else ()
+        return {key for key, weight in weights if not weight.requires_grad}
+
+    @classmethod
+    def prepare(cls, config: Any, corpus: Corpus, origin: Path | None, folder: Path) -> None:
+        super().prepare(config, corpus, origin, folder)
+        if origin != folder:
+            shutil.rmtree(folder / FOLDER, ignore_errors=True)  # of a try that failed before its first checkpoint
+            for part in filter(None, cls.parts(config, cls.source(config, origin))):
+                part.save_pretrained(folder / FOLDER)
+            record = {"base_model": config.base_model, "base_folder": base_folder(config.base_model)}
+            write_text(folder / FOLDER / ORIGIN_FILE, json.dumps(record, indent=2))
+
+    @classmethod
+    def from_folder(cls, config: Any, folder: Path, *, trained: bool = False) -> Self:
+        return cls(config, folder, trained=trained)  # type: ignore[call-arg]
+
+    def export(self, folder: Path, *, int8: bool = False) -> None:
+        if int8:
+            raise InputError(f"--int8 is for ONNX exports, and {self.config.model} becomes a transformers folder.")
+        if self.config.lora.rank:
+            merge_lora(self.adapted())
+        self.net.config._name_or_path = ""  # an export is made to be shared, so it doesn't tell where anything lay
+        self.net.save_pretrained(folder)
+        self.config.base_model, self.config.lora = "", LoraConfig()
+
+    @classmethod
+    def from_export(cls, config: Any, folder: Path) -> Self:
+        config.base_model = str(folder)
+        return cls(config, folder)  # type: ignore[call-arg]
+
+    @staticmethod
+    def fine_tuning(facts: Facts, lr: float) -> dict[str, Any]:
+        """A short schedule with AdamW, which the base models were trained with."""
+        batch_s = min(6 * facts.gpu_memory_gb, 30 * facts.hours + 20) if facts.gpu_memory_gb else 16
+        fields = schedule(facts, batch_s=batch_s, epochs=8 if facts.gpu_memory_gb else 3, min_steps=150, lr=lr)
+        optimizer = {"optimizer": "AdamW", "optimizer_params": {"weight_decay": 0.01}}
+        return fields | optimizer | {"target_loss": "wer", "save_n_checkpoints": 2}

@@ -1,0 +1,102 @@
+"""Whisper's tokens: the opening that states language and task, labels, and the prompt of hot words."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from TTS.data import Sample
+from TTS.errors import ConfigError, InputError, did_you_mean
+from TTS.stt.datasets.ctc import label_text
+from TTS.text import clean_text
+
+_SPECIAL = re.compile(r"(?<=<)(?=\|)")  # cut there, a user's "<|endoftext|>" stays text
+
+
+class Parts(NamedTuple):
+    """What a Whisper folder holds besides its weights."""
+
+    shape: Any
+    extractor: Any
+    tokenizer: Any
+    generation: Any
+
+    @property
+    def end(self) -> int:
+        """The end token. All text tokens lie before it."""
+        return self.shape.eos_token_id
+
+    @property
+    def no_timestamps(self) -> int:
+        return self.tokenizer.convert_tokens_to_ids("<|notimestamps|>")
+
+    @property
+    def no_speech(self) -> int:
+        return self.no_timestamps - 1  # its name differs between releases
+
+    @property
+    def languages(self) -> dict[str, int]:
+        """Code to token. A model for English alone has none."""
+        known = self.generation.lang_to_id if getattr(self.generation, "is_multilingual", False) else {}
+        return {token[2:-2]: index for token, index in known.items()}
+
+    @property
+    def opening_size(self) -> int:
+        return 4 if self.languages else 2
+
+    def window_s(self, config: Any) -> int:
+        if (config.window_s or 0) > self.extractor.chunk_length:
+            raise ConfigError(f"window_s: {config.base_model} hears {self.extractor.chunk_length} s at most. Lower it.")
+        return config.window_s or self.extractor.chunk_length
+
+    def language_code(self, language: str) -> str:
+        from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+
+        name, known = language.strip().lower(), self.languages or {"en": 0}
+        code = TO_LANGUAGE_CODE.get(name) or re.split(r"[-_ ]", name.replace("eng", "en", name == "eng"))[0]
+        if code not in known:
+            hint = did_you_mean(name, [*TO_LANGUAGE_CODE, *known]) if self.languages else ""
+            raise InputError(f"language: this Whisper doesn't know {language!r}.{hint} It has: {', '.join(known)}.")
+        return code
+
+    def opening(self, language: str, task: str) -> list[int]:
+        start, code = self.generation.decoder_start_token_id, self.language_code(language)
+        if self.languages:
+            return [start, self.languages[code], self.generation.task_to_id[task], self.no_timestamps]
+        if task != "transcribe":
+            raise ConfigError("task: a Whisper for English alone can't translate. Choose another base_model.")
+        return [start, self.no_timestamps]
+
+    def label(self, sample: Sample, config: Any) -> list[int]:
+        """Numbers stay as they are written unless `text_cleaner` says otherwise, since Whisper writes digits."""
+        language = config.language or (sample.language if config.task == "transcribe" else "")
+        if not language and self.languages:
+            raise ConfigError('language: Whisper must be told what is spoken. Set it, as in "language": "en".')
+        text = label_text(sample, config) if config.plain_text else clean_text(sample.text, config.text_cleaner)
+        return [*self.opening(language or "en", config.task), *self.encode(text), self.end]
+
+    def prompt(self, hot_words: Sequence[str]) -> list[int]:
+        """Hot words stand as what was said before."""
+        if not hot_words:
+            return []
+        ids, room = self.encode(", ".join(hot_words) + "."), self.shape.max_target_positions // 2 - 1
+        if len(ids) > room:
+            raise InputError(f"The hot words make {len(ids)} tokens, and Whisper takes {room}. Give fewer.")
+        return [self.tokenizer.convert_tokens_to_ids("<|startofprev|>"), *ids]
+
+    def encode(self, text: str) -> list[int]:
+        parts = _SPECIAL.split(f" {text}")
+        return [
+            token for part in parts for token in self.tokenizer.backend_tokenizer.encode(part, None, False, False).ids
+        ]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self.tokenizer.backend_tokenizer.decode(list(ids))
+
+    def pieces(self, ids: Sequence[int]) -> list[tuple[str, int]]:
+        """Runs of tokens that make whole characters, each as its text and its count of tokens."""
+        found, start = [], 0
+        for end in range(1, len(ids) + 1):
+            if not (text := self.decode(ids[start:end])).endswith("\ufffd") or end == len(ids):
+                found.append((text, end - start))
+                start = end
+        return found
