@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from TTS.config import BaseSpeechConfig
     from TTS.modeling import SpeechModel
+    from TTS.tts.judging import Judge
 
-__all__ = ["load", "train"]
+__all__ = ["load", "load_judge", "train"]
 
 
 def train(
@@ -34,3 +35,10 @@ def load(model: str | os.PathLike[str], device: str | None = None) -> "SpeechMod
     from TTS.workflows.load import load
 
     return load(model, device)
+
+
+def load_judge(model: str | os.PathLike[str], language: str | None = None, device: str | None = None) -> "Judge":
+    """A speech-to-text run, export or hub model, as the `judge` that a voice's `synthesize` and `stream` take."""
+    from TTS.workflows.judge import load_judge
+
+    return load_judge(model, language, device)

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.speech import final_weights, tiny_fields, write_config
 from TTS.api import load, train
+from TTS.cli import main
 from TTS.config import config_from_dict
 
 ROOT = Path(__file__).parents[1]
@@ -37,6 +39,7 @@ CASES = [
     ("speech_lm", "fsdp"),
     ("lora", "fsdp"),
 ]
+JUDGED = {("token_tts", "ddp"): 3, ("token_tts", "fsdp"): 3, ("lora", "fsdp"): 1}  # clips; 1 leaves a rank idle
 
 
 def test_killed_runs_end_with_the_unbroken_runs_weights(tones, tmp_path):
@@ -63,10 +66,13 @@ def fields(case, tones, tiny_lm, out, **changes):
 def two_ranks(tones, tiny_lm, tmp_path_factory):
     """Each case for 3 steps, then resumed to 6, in one launch."""
     folder, configs = tmp_path_factory.mktemp("ranks"), []
+    judge = train(config_from_dict(tiny_fields("conformer_ctc", tones, folder / "judge", max_steps=1)))
     for case, strategy in CASES:
         for steps in (3, 6):
             configs.append(folder / f"{case}-{strategy}-{steps}.json")
             settings = fields(case, tones, tiny_lm, folder / f"{case}-{strategy}", strategy=strategy, max_steps=steps)
+            if clips := JUDGED.get((case, strategy)):
+                settings["judge"] = {"model": str(judge), "clips": clips}
             configs[-1].write_text(json.dumps(settings))
     (folder / "each.py").write_text(EACH_COMMAND)
     with socket.socket() as free:
@@ -85,3 +91,12 @@ def test_two_ranks_match_one_process_and_load_in_one(case, strategy, two_ranks, 
     torch.testing.assert_close(final_weights(run), final_weights(alone), atol=1e-3 if case == "muon" else 1e-5, rtol=0)
     loaded = load(run / "checkpoint_6.pth").state_dict()
     assert all(torch.equal(loaded[key], value) for key, value in final_weights(run).items())
+
+
+@pytest.mark.parametrize(("case", "strategy"), JUDGED)
+def test_two_ranks_judge_a_voice_as_one_process_does(case, strategy, two_ranks, capsys):
+    run = two_ranks / f"{case}-{strategy}/run"
+    assert main(["evaluate", str(run / "checkpoint_6.pth"), "--max-clips", str(JUDGED[case, strategy]), "--json"]) == 0
+    alone, events = json.loads(capsys.readouterr().out), EventAccumulator(str(run)).Reload()
+    logged = [events.Scalars(f"EvalStats/judge_{name}")[-1].value for name in ("cer", "duration_ratio", "codec_cer")]
+    assert logged == pytest.approx([alone["cer"], alone["duration_ratio"], alone["codec"]["cer"]])

@@ -3,10 +3,17 @@
 import argparse
 import dataclasses
 import json
+import logging
+from typing import Any
 
 from TTS.cli.decoder import MODEL_HELP, add_decoder_arguments, decoder_settings
+from TTS.cli.synthesize import JUDGE_HELP, SAMPLING, add_sampling_arguments
+from TTS.errors import InputError
 
-HELP = "Measure a speech-to-text model's word and character error rates."
+HELP = "Measure the word and character error rates of a speech-to-text model, or of a voice as a judge hears it."
+VOICE_FLAGS = ("judge", "report", "max_clips", "seed", "speaker", "no_floors", *SAMPLING)
+
+logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,15 +27,56 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, with the rates as fractions")
     parser.add_argument("--worst", type=int, metavar="N", help="how many of the worst clips to show (default: 5)")
     add_decoder_arguments(parser)
+    voice = parser.add_argument_group("voices")
+    voice.add_argument(
+        "--judge", action="append", metavar="MODEL", help=f"{JUDGE_HELP}; repeatable (default: the run's)"
+    )
+    voice.add_argument("--report", metavar="F.html", help="write a page with the text, the audio and what was heard")
+    voice.add_argument("--max-clips", type=int, metavar="N", help="speak only N texts, evenly spread")
+    voice.add_argument("--seed", type=int, help="of the takes (default: 0, as in training)")
+    voice.add_argument("--speaker", help="reads every text (default: each clip's own)")
+    voice.add_argument("--no-floors", action="store_const", const=True, help="don't listen to real and codec audio")
+    add_sampling_arguments(voice)
 
 
 def run(args: argparse.Namespace) -> int:
+    from TTS.stt.models import Recognizer
     from TTS.workflows.evaluate import evaluate
-    from TTS.workflows.load import load_recognizer
+    from TTS.workflows.load import load
     from TTS.workflows.score import WORST_CLIPS, as_text
 
-    model = load_recognizer(args.model)
+    model = load(args.model)
+    if not isinstance(model, Recognizer):
+        return _run_voice(model, args)
+    _refuse([name for name in VOICE_FLAGS if getattr(args, name) is not None], "voices", args.model)
     model.set_decoder(**decoder_settings(args))
     score = evaluate(model, args.model, args.data, WORST_CLIPS if args.worst is None else args.worst)
     print(json.dumps(dataclasses.asdict(score)) if args.json else as_text(score))
     return 0
+
+
+def _run_voice(voice: Any, args: argparse.Namespace) -> int:
+    from TTS.workflows.evaluate import scored_samples
+    from TTS.workflows.judge import judge_voice, load_judges
+    from TTS.workflows.voice_report import MAX_PLAYED, write_report
+
+    _refuse([*decoder_settings(args), *["worst"] * (args.worst is not None)], "speech-to-text models", args.model)
+    if args.max_clips is not None and args.max_clips < 1:
+        raise InputError(f"--max-clips: must be at least 1, not {args.max_clips}.")
+    if args.report is not None and not args.report.lower().endswith((".html", ".htm")):
+        raise InputError(f"--report: {args.report} would hold a web page. End its name in .html.")
+    sampling = voice.sampling(**{name: getattr(args, name) for name in SAMPLING})
+    split, samples = scored_samples(voice.config, args.model, args.data)
+    options = {"max_clips": args.max_clips, "seed": args.seed or 0, "speaker": args.speaker}
+    options |= {"floors": not args.no_floors, "keep_audio": MAX_PLAYED if args.report else 0}
+    verdict = judge_voice(voice, args.model, split, samples, load_judges(voice, args.judge or []), sampling, **options)
+    print(json.dumps(verdict.as_json()) if args.json else verdict.as_text())
+    if args.report:
+        write_report(verdict, args.model, args.report)
+        logger.info("Wrote %s.", args.report)
+    return 0
+
+
+def _refuse(names: list[str], kind: str, model: str) -> None:
+    if names:
+        raise InputError(f"--{names[0].replace('_', '-')}: is for {kind}, and {model} is not one. Leave it out.")

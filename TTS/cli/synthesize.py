@@ -1,34 +1,50 @@
 """`lyre synthesize`"""
 
 import argparse
+from typing import Any
 
 from TTS.errors import InputError
 
-HELP = "Speak a text into a wav file."
+HELP = "Speak a text of any length into a wav file."
+JUDGE_HELP = "a speech-to-text run, export or hub id"
+SAMPLING = ("temperature", "top_k", "top_p", "repetition_penalty")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run folder, a checkpoint or an export")
-    parser.add_argument("--text", required=True)
-    parser.add_argument("--out", required=True, metavar="FILE.wav")
-    parser.add_argument("--speaker", help="needed when the voice has several")
-    parser.add_argument("--seed", type=int, help="the same seed gives the same take (default: a new one each time)")
+def add_sampling_arguments(parser: Any) -> None:
     parser.add_argument("--temperature", type=float, help="0 takes the likeliest token (default: the config's)")
     parser.add_argument("--top-k", type=int, metavar="K", help="sample among the K likeliest tokens; 0 is all")
     parser.add_argument("--top-p", type=float, metavar="P", help="sample within this much probability")
     parser.add_argument("--repetition-penalty", type=float, metavar="R", help="above 1, avoids codes said already")
-    parser.add_argument("--description", default="", help="speech_lm: describe the voice, as its training data did")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a run folder, a checkpoint or an export")
+    text = parser.add_mutually_exclusive_group(required=True)
+    text.add_argument("--text")
+    text.add_argument("--text-file", metavar="FILE", help="plain text, where a blank line ends a paragraph; - is stdin")
+    parser.add_argument("--out", required=True, metavar="FILE.wav")
+    parser.add_argument("--speaker", help="needed when the voice has several")
+    parser.add_argument("--seed", type=int, help="the same seed gives the same audio (default: a new one each time)")
+    add_sampling_arguments(parser)
+    parser.add_argument("--judge", metavar="MODEL", help=f"{JUDGE_HELP}; a take that it mishears is retried")
+    parser.add_argument("--best-of", type=int, metavar="N", help="keep the one of N takes that the judge hears best")
+    parser.add_argument("--retries", type=int, metavar="N", help="more takes for a sentence that fails (default: 2)")
+    parser.add_argument("--pause", type=float, dest="pause_s", metavar="S", help="between sentences (default: 0.3)")
+    parser.add_argument("--batch-size", type=int, metavar="N", help="takes generated together (default: 16)")
+    parser.add_argument("--description", help="speech_lm: describe the voice, as its training data did")
     parser.add_argument("--prompt-audio", metavar="FILE", help="speech_lm: a recording whose voice to clone")
-    parser.add_argument("--prompt-text", default="", metavar="TEXT", help="what --prompt-audio says")
+    parser.add_argument("--prompt-text", metavar="TEXT", help="what --prompt-audio says")
 
 
 def run(args: argparse.Namespace) -> int:
     if not args.out.lower().endswith(".wav"):
         raise InputError(f"--out: {args.out} would hold a wav file. End its name in .wav.")
-    from TTS.api import load
+    from TTS.workflows.synthesize import read_text, speak_into
 
-    names = ("temperature", "top_k", "top_p", "repetition_penalty", "description", "prompt_audio", "prompt_text")
-    options = {name: getattr(args, name) for name in names}
-    load(args.model).synthesize(args.text, args.speaker, args.seed, **options).save(args.out)
+    names = (*SAMPLING, "best_of", "retries", "pause_s", "batch_size", "description", "prompt_audio", "prompt_text")
+    options = {name: value for name in (*names, "speaker", "seed") if (value := getattr(args, name)) is not None}
+    speak_into(
+        args.out, args.model, args.text if args.text_file is None else read_text(args.text_file), args.judge, options
+    )
     print(args.out)
     return 0

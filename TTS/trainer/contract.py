@@ -65,6 +65,11 @@ class BucketedModel(TrainerModel):
     def extra_metrics(self, trainer: Any) -> dict[str, float]:
         """Eval metrics that no batch gives, such as a judge's. Every process is asked, and their means are joined.
 
-        Weights work as in `losses`. A name may be left out of an evaluation, but `target_loss` must come at step 0.
+        Weights work as in `losses`. A name may be left out of an evaluation, but `target_loss` must come at step 0 or
+        be in `extra_targets`. Once `trainer.stop.number` is set it may give up, since the evaluation is then dropped.
         """
+        return {}
+
+    def extra_targets(self) -> dict[str, str]:
+        """Extra metrics too costly to try before training, and how each is measured. Only like scores are compared."""
         return {}

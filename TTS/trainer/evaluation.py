@@ -33,6 +33,7 @@ class Evaluator:
         self._trainer, self.feed, self._model, self._replica = trainer, feed, trainer.model, trainer.replica
         self._config, self._processes = trainer.settings, trainer.run.processes
         self.target = self._config.target_loss or "loss"
+        self._extra_targets = self._model.extra_targets() if isinstance(self._model, BucketedModel) else {}
         self._shown: tuple[Any, Any] | None = None
         self._tests = implements(self._model, "test_run")
         if self._tests and self._replica.sharded:
@@ -55,11 +56,11 @@ class Evaluator:
                 f"run_eval: {type(self._model).__name__} has no eval_step. Write one, or set this to false."
             )
         progress = trainer.progress
-        target = f"{self.target} on {feed.fingerprint}"
+        target = f"{self.target} on {feed.fingerprint} {self._extra_targets.get(self.target, '')}".strip()
         if progress.target != target:
             if progress.best is not None:
                 logger.warning(
-                    "target_loss or the eval data has changed, so the search for the best model starts anew."
+                    "target_loss, its measure or the eval data changed, so the search for the best model starts anew."
                 )
             progress.target, progress.best, progress.stale_evals = target, None, 0
             trainer.optimization.forget_scores()
@@ -85,7 +86,7 @@ class Evaluator:
         with self._evaluating():
             names = self._measure(self.feed, self.feed.stand_in(), means, show_it=False)
             if names and self.target not in names and isinstance(self._model, BucketedModel):
-                names += list(self._model.extra_metrics(self._trainer))
+                names += list(self._extra_targets or self._model.extra_metrics(self._trainer))
         names = sorted(
             {name for part in self._processes.gather(names) for name in part if not name.endswith("_weight")}
         )
@@ -103,6 +104,8 @@ class Evaluator:
                 return None
             if self.feed is not None and isinstance(self._model, BucketedModel):
                 means.add(read_numbers([self._model.extra_metrics(trainer)])[0])
+                if self._processes.highest(trainer.stop.number)[0]:
+                    return None
             metrics = means.result(self._processes)
             if metrics:
                 logger.info("Eval at step %d:  %s", trainer.progress.step, show(metrics))

@@ -121,6 +121,21 @@ class Replica:
         for module in [*self._blocks, self._caller] if self.sharded else []:
             module.reshard()
 
+    @contextmanager
+    def unsharded(self) -> Iterator[None]:
+        """Every process has all the weights within the block, so each can run the model as often as it likes."""
+        blocks = self._blocks if self.sharded else []
+        for block in blocks:
+            block.set_reshard_after_forward(False, recurse=False)
+        for module in [self._caller, *blocks] if self.sharded else []:
+            module.unshard()
+        try:
+            yield
+        finally:
+            for block in blocks:
+                block.set_reshard_after_forward(True, recurse=False)
+            self.reshard()
+
     def buffers(self) -> list[torch.Tensor]:
         return [self.model.get_buffer(name) for name in self._buffer_names]
 

@@ -32,6 +32,18 @@ class Speech:
     wave: np.ndarray  # mono float32, within -1..1
     sample_rate: int
     ended: bool  # false when the voice was cut off at its length limit
+    text: str = ""
+    problems: tuple[str, ...] = ()  # a message for each piece of the text of which no take was sound
+
+    @classmethod
+    def join(cls, parts: Sequence["Speech"]) -> "Speech":
+        return cls(
+            np.concatenate([part.wave for part in parts]),
+            parts[0].sample_rate,
+            all(part.ended for part in parts),
+            " ".join(part.text for part in parts),
+            tuple(problem for part in parts for problem in part.problems),
+        )
 
     @property
     def duration_s(self) -> float:

@@ -12,6 +12,7 @@ from TTS.errors import ConfigError
 from TTS.registry import MODELS
 from TTS.trainer import Trainer, TrainerArgs, find_checkpoint, open_run
 from TTS.trainer.allocator import keep_freed_memory
+from TTS.tts.configs import BaseTTSConfig
 from TTS.utils.atomic import atomic_write
 from TTS.workflows.corpus import checked_corpus, with_data
 
@@ -29,6 +30,9 @@ def train(config: Any, args: TrainerArgs, data: str | os.PathLike[str] | None = 
     config = with_data(config, data)
     if not any(dataset.path for dataset in config.train_datasets):
         raise ConfigError("train_datasets: no entry has a path. Set one, or pass --data with a folder or a manifest.")
+    judged = config.judge if isinstance(config, BaseTTSConfig) and config.judge.model else None
+    if judged and os.path.exists(os.path.expanduser(judged.model)):  # the run may be resumed from another folder
+        judged.model = os.path.abspath(os.path.expanduser(judged.model))
     model_class = MODELS.get(config.model)
     with open_run(args, config) as run:
         if run.saved_config and not args.continue_path:
@@ -50,10 +54,18 @@ def train(config: Any, args: TrainerArgs, data: str | os.PathLike[str] | None = 
                 write_skipped(checked, run.path / SKIPPED_FILE)
             corpus = split_eval(checked, config)
             require_usable(corpus, config.max_skipped_share)
+            if judged:  # before the codec is fitted, which takes long
+                from TTS.workflows.judge import load_judge
+
+                judge = load_judge(
+                    judged.model, config.inference_language, str(run.processes.device), field="judge.model"
+                )
             if run.is_main:
                 _write_held_out(corpus, run.path / HELD_OUT_FILE)
                 model_class.prepare(config, corpus, origin, run.path)
         model = model_class.from_folder(config, run.path, trained=origin == run.path)
+        if judged:
+            model.judge = judge
         Trainer(args, config, model=model, train_samples=corpus.train, eval_samples=corpus.eval, run=run).fit()
         return run.path
 

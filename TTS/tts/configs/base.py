@@ -2,8 +2,23 @@
 
 from dataclasses import dataclass
 
+from coqpit import Coqpit
+
 from TTS.config import BaseSpeechConfig, setting
-from TTS.config.fields import refuse_changed
+from TTS.config.fields import check_settings, refuse_changed
+from TTS.errors import ConfigError
+
+
+@dataclass
+class JudgeConfig(Coqpit):
+    """A speech-to-text model that listens to the voice while it trains."""
+
+    model: str = setting("", "A Lyre run or export, or a hub id such as facebook/wav2vec2-base-960h. Empty is none.")
+    clips: int = setting(32, "How many texts of the eval set the voice speaks.", at_least=1)
+    every: int = setting(1, "Judge at one evaluation in this many, and at the last.", at_least=1)
+
+    def check_values(self) -> None:
+        check_settings(self)
 
 
 @dataclass
@@ -30,14 +45,26 @@ class BaseTTSConfig(BaseSpeechConfig):
     )
     max_frames: int = setting(2250, "The longest clip, in codec frames: 30 s of EnCodec.", at_least=1)
     max_text_len: int = setting(512, "The longest text, in UTF-8 bytes.", at_least=1)
+    longest_text: int | None = setting(
+        None,
+        "A sentence of more bytes is spoken in parts. None is the training set's longest.",
+        derived=True,
+        at_least=1,
+    )
+    scripts: list[str] | None = setting(None, "Those of the training text, such as Latin.", derived=True)
     temperature: float = setting(0.7, "Default sampling temperature; 0 takes the likeliest token.", at_least=0)
     top_k: int = setting(0, "By default, sample among this many likeliest tokens; 0 is all.", at_least=0)
     top_p: float = setting(1.0, "By default, sample within this much probability.", at_least=1e-6, at_most=1)
     repetition_penalty: float = setting(1.0, "Above 1, makes codes that were said already less likely.", at_least=0.01)
     test_sentences: list[str] = setting([], "What TensorBoard plays. Empty takes two texts of the eval set.")
+    judge: JudgeConfig = setting(JudgeConfig(), "Measures how well the voice is understood, as judge_wer and others.")
 
     def check_values(self) -> None:
         super().check_values()
+        if not self.judge.model:
+            refuse_changed(self.judge, ["clips", "every"], "judge.model is empty", prefix="judge.")
+        elif not self.run_eval:
+            raise ConfigError("judge: listens at evaluations, and run_eval is false. Remove one of them.")
         defaults = BaseSpeechConfig()
         refuse_changed(self, ["use_noise_augment"], "a voice would learn to make the noise", defaults=defaults)
         refuse_changed(self.audio, ["num_mfcc", "do_amp_to_db_linear"], "no codec uses those features", prefix="audio.")

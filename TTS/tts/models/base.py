@@ -1,4 +1,4 @@
-"""Everything about a voice but its network: codec, speakers, limits, synthesis and previews."""
+"""Everything about a voice but its network: codec, speakers, limits, synthesis, previews and judging."""
 
 import dataclasses
 import logging
@@ -29,6 +29,9 @@ from TTS.tts.codec_choice import choose_codec
 from TTS.tts.configs import BaseTTSConfig
 from TTS.tts.datasets.codes import fit_codec, token_problems
 from TTS.tts.datasets.examples import spoken_text
+from TTS.tts.hearings import TARGETS, Hearings
+from TTS.tts.judging import Judge
+from TTS.tts.reading import Reading, plan, read, scripts
 from TTS.tts.sampling import Sampling
 from TTS.tts.takes import Prompt, Speech, Take
 
@@ -54,6 +57,8 @@ class Voice(SpeechModel):
             raise ConfigError("frames_per_byte: is not set yet. Set it, or call `review` on the corpus first.")
         self.codec = codec
         self.speakers = config.speakers or [""]
+        self.judge: Judge | None = None  # handed over for training, if the config names one
+        self._hearings: Hearings | None = None
         self._can_preview = True
 
     @abstractmethod
@@ -75,6 +80,11 @@ class Voice(SpeechModel):
         if not cls.takes_prompts:
             problems += _speaker_problems(corpus, set(config.speakers))
         problems += cls.review_with(config, corpus, codec, origin)
+        if config.longest_text is None or config.scripts is None:
+            skipped = {id(problem.sample) for problem in problems if problem.severity == "error"}
+            texts = [spoken_text(sample, config) for sample in corpus.train if id(sample) not in skipped]
+            config.longest_text = config.longest_text or max((len(text.encode()) for text in texts), default=0) or None
+            config.scripts = sorted(scripts(texts)) if config.scripts is None else config.scripts
         for index, text in enumerate(config.test_sentences):  # now, and not at the first evaluation
             try:
                 cls.readable(text, config)
@@ -103,12 +113,21 @@ class Voice(SpeechModel):
     def from_folder(cls, config: Any, folder: Path, *, trained: bool = False) -> Self:
         return cls(config, load_codec(folder))
 
-    def synthesize(
+    def synthesize(self, text: str, speaker: str | None = None, seed: int | None = None, **options: Any) -> Speech:
+        """Speak a text of any length. The options are those of `stream`."""
+        return Speech.join(list(self.stream(text, speaker, seed, **options)))
+
+    def stream(
         self,
         text: str,
         speaker: str | None = None,
         seed: int | None = None,
         *,
+        judge: Judge | None = None,
+        best_of: int = 1,
+        retries: int = 2,
+        pause_s: float = 0.3,
+        batch_size: int = 16,
         temperature: float | None = None,
         top_k: int | None = None,
         top_p: float | None = None,
@@ -116,23 +135,19 @@ class Voice(SpeechModel):
         description: str = "",
         prompt_audio: str | os.PathLike[str] | None = None,
         prompt_text: str = "",
-    ) -> Speech:
-        """Speak `text`. The same `seed` gives the same take; sampling settings left at None are the config's.
+    ) -> Iterator[Speech]:
+        """Yield `text` sentence by sentence, each with the pause after it. A bad request raises at once.
 
+        The same `seed` gives the same audio; sampling settings left at None are the config's. A take that has the
+        wrong length, or that `judge` mishears, is tried `retries` more times and then named in `Speech.problems`.
         A `speech_lm` also takes a `description` of the voice, or clones `prompt_audio`, which says `prompt_text`.
         """
         sampling = self.sampling(
             temperature=temperature, top_k=top_k, top_p=top_p, repetition_penalty=repetition_penalty
         )
-        prompt = self.prompt(text, speaker, seed, description, prompt_audio, prompt_text)
-        with torch.inference_mode():
-            speech = self.render(self.generate([prompt], sampling)[0], prompt)
-        if not speech.ended:
-            logger.warning(
-                "The voice did not end by itself, and was cut off at %.1f s. Try another seed, or train it longer.",
-                speech.duration_s,
-            )
-        return speech
+        reading = Reading(sampling, judge, best_of, retries, pause_s, batch_size)
+        request = self._request(speaker, seed, description, prompt_audio, prompt_text)
+        return read(self, plan(self, text, request), reading)
 
     def sampling(self, **changes: Any) -> Sampling:
         """The config's sampling settings, but for the `changes` that are not None."""
@@ -148,19 +163,27 @@ class Voice(SpeechModel):
         prompt_audio: str | os.PathLike[str] | None = None,
         prompt_text: str = "",
     ) -> Prompt:
-        """Check and clean a request."""
+        """Check and clean a request for one take."""
+        request = self._request(speaker, seed, description, prompt_audio, prompt_text)
+        return dataclasses.replace(request, text=self.readable(text, self.config))
+
+    def _request(
+        self,
+        speaker: str | None,
+        seed: int | None,
+        description: str,
+        prompt_audio: str | os.PathLike[str] | None,
+        prompt_text: str,
+    ) -> Prompt:
+        """A prompt that lacks only its text."""
         if (description or prompt_audio or prompt_text) and not self.takes_prompts:
             raise InputError(f"A {self.config.model} voice takes no description or prompt audio. Train a speech_lm.")
         if bool(prompt_audio) != bool(prompt_text):
             raise InputError("To clone a voice, give both --prompt-audio and what it says, as --prompt-text.")
         if description and speaker:
             raise InputError("A speaker's name takes the place of a description. Give one of them.")
-        if speaker is None and (self.takes_prompts or len(self.speakers) == 1):
-            speaker = "" if self.takes_prompts else self.speakers[0]
-        elif speaker not in self.speakers:
-            raise InputError(self._speaker_help(speaker))
         seed = secrets.randbits(32) if seed is None else seed % 2**63
-        prompt = Prompt(self.readable(text, self.config), speaker, seed, description)
+        prompt = Prompt("", self.choose_speaker(speaker), seed, description)
         if not prompt_audio:
             return prompt
         wave = condition(read_audio(prompt_audio, self.codec.sample_rate)[0], self.config.audio)
@@ -170,6 +193,13 @@ class Voice(SpeechModel):
         return dataclasses.replace(
             prompt, lead_text=self.readable(prompt_text, self.config), lead_codes=self.codec.encode(wave)
         )
+
+    def choose_speaker(self, speaker: str | None) -> str:
+        if speaker is None and (self.takes_prompts or len(self.speakers) == 1):
+            return "" if self.takes_prompts else self.speakers[0]
+        if speaker is None or speaker not in self.speakers:
+            raise InputError(self._speaker_help(speaker))
+        return speaker
 
     @classmethod
     def readable(cls, text: str, config: Any) -> str:
@@ -190,10 +220,12 @@ class Voice(SpeechModel):
     def render(self, take: Take, prompt: Prompt) -> Speech:
         """A cloned take is decoded behind its lead, as the codec would have heard it, and the lead is then cut off."""
         lead = take.codes[:0] if prompt.lead_codes is None else prompt.lead_codes
+        return dataclasses.replace(self.decode(np.concatenate([lead, take.codes]), len(lead)), ended=take.ended)
+
+    def decode(self, codes: np.ndarray, first_frame: int = 0) -> Speech:
         self.codec.device = self.device
-        wave = self.codec.decode(np.concatenate([lead, take.codes]))
-        wave = wave[round(len(lead) * self.codec.sample_rate / self.codec.frame_rate) :]
-        return Speech(wave / max(1.0, float(np.abs(wave).max())), self.codec.sample_rate, take.ended)
+        wave = self.codec.decode(codes)[round(first_frame * self.codec.sample_rate / self.codec.frame_rate) :]
+        return Speech(wave / max(1.0, float(np.abs(wave).max())), self.codec.sample_rate, True)
 
     def _speaker_help(self, speaker: str | None) -> str:
         if self.speakers == [""]:
@@ -202,6 +234,21 @@ class Voice(SpeechModel):
         if speaker is None:
             return f"This voice has {len(self.speakers)} speakers. Choose one with --speaker: {names}."
         return f"This voice has no speaker {speaker!r}.{did_you_mean(speaker, self.speakers)} It has: {names}."
+
+    def on_init_end(self, trainer: Any) -> None:
+        if self.config.judge.model:
+            if self.judge is None:
+                raise ConfigError("judge: is not loaded. Use TTS.api.train, or set `model.judge = load_judge(...)`.")
+            self._hearings = Hearings(self, self.judge, trainer)
+
+    def extra_targets(self) -> dict[str, str]:
+        judge = self.config.judge
+        return (
+            dict.fromkeys(TARGETS, f"by {judge.model} of {judge.clips} clips, {self.sampling()}") if judge.model else {}
+        )
+
+    def extra_metrics(self, trainer: Any) -> dict[str, float]:
+        return self._hearings.metrics(trainer) if self._hearings else {}
 
     def test_run(self, trainer: Any) -> dict[str, Any]:
         if not self._can_preview:

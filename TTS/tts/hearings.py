@@ -1,0 +1,114 @@
+"""Judging while a voice trains: when it is due, which process hears what, and the floors."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from TTS.errors import ConfigError
+from TTS.modeling.figures import markdown_table
+from TTS.tts.judging import FLOORS, Judge, Trial, choose_cases, duration_ratio, never_ended, rates, run_trials
+from TTS.utils.atomic import write_text
+
+if TYPE_CHECKING:
+    from TTS.tts.models.base import Voice
+
+logger = logging.getLogger(__name__)
+
+FLOORS_FILE = "judge_floors.json"
+TARGETS = ("judge_wer", "judge_cer", "judge_never_ended")
+DEAF_WER = 0.5  # on real speech
+LOGGED_TRANSCRIPTS = 16
+
+
+class Hearings:
+    """Every process makes one, and calls it at the same steps. It tries the judge at once, so a bad one fails early."""
+
+    def __init__(self, voice: "Voice", judge: Judge, trainer: Any) -> None:
+        self._voice, self._judge, self._settings = voice, judge, voice.config.judge
+        self._cases = choose_cases(voice, trainer.eval_samples or [], self._settings.clips)
+        if not self._cases:
+            raise ConfigError("judge: needs held-out text, and no eval clip has any. Add an eval set, or remove it.")
+        processes, file, key = trainer.run.processes, trainer.run.path / FLOORS_FILE, self._key()
+        with processes.together():
+            judge([voice.decode(np.zeros((voice.codec.frames(0.5), voice.codec.num_codebooks), dtype=np.int64))])
+        floors = processes.on_main(lambda: _kept_floors(file, key))
+        if floors is None:
+            logger.info("%s listens to %d held-out clips, for the floors.", self._settings.model, len(self._cases))
+            trials, floors = self._hear(trainer, FLOORS), {}
+            for source in FLOORS:
+                if found := rates(trials, source):
+                    floors |= {f"judge_{source}_wer": found.wer, f"judge_{source}_cer": found.cer}
+            record = {"judge": self._settings.model, "key": key, "floors": floors}
+            processes.on_main(lambda: write_text(file, json.dumps(record, indent=2) + "\n"))
+        self._floors = floors
+        if trainer.run.is_main:
+            self._tell_floors()
+
+    def metrics(self, trainer: Any) -> dict[str, float]:
+        if not self._is_due(trainer):
+            return {}
+        with trainer.replica.unsharded():
+            trials = self._hear(trainer, ["voice"])
+        found = rates(trials, "voice")
+        if found is None or len(trials) < len(self._cases):  # a signal came
+            return {}
+        with trainer.run.processes.together():
+            if trainer.run.is_main:
+                rows = [(t.case.said, t.heard["voice"][0], "no" if t.cut_off else "yes") for t in trials]
+                table = markdown_table(["said", "heard", "ended"], rows[:LOGGED_TRANSCRIPTS])
+                trainer.dashboard_logger.add_text("JudgeTranscripts", table, trainer.progress.step)
+        metrics = dict(zip(TARGETS, (found.wer, found.cer, never_ended(trials)), strict=True))
+        ratio = duration_ratio(trials)
+        return metrics | ({} if ratio is None else {"judge_duration_ratio": ratio}) | self._floors
+
+    def _is_due(self, trainer: Any) -> bool:
+        progress, config = trainer.progress, trainer.settings
+        if trainer.args.skip_train_epoch or progress.at_end(config):
+            return True
+        if not progress.step:  # an untrained voice never ends, which is slow to hear and tells nothing
+            return trainer.args.start_with_eval
+        if config.target_loss not in TARGETS and progress.stale_evals + 1 == config.early_stopping_patience:
+            return True  # this evaluation may be the last
+        number = progress.step // config.run_eval_steps if config.run_eval_steps else progress.epoch
+        return number % self._settings.every == 0
+
+    def _hear(self, trainer: Any, sources: Sequence[str]) -> list[Trial]:
+        """The trials of all processes, without their audio."""
+        processes, own = trainer.run.processes, []
+        cases = self._cases[processes.rank :: processes.count]
+        with processes.together():
+            for trials in run_trials(self._voice, cases, [self._judge], sources, self._voice.sampling()):
+                for trial in trials:
+                    trial.speech.clear()
+                own += trials
+                if trainer.stop.number:
+                    break
+        return sorted((trial for part in processes.gather(own) for trial in part), key=lambda t: t.case.number)
+
+    def _key(self) -> str:
+        """All that the floors depend on. A judge on disk may have been trained further."""
+        judge, voice = self._settings.model, self._voice
+        clips = [(c.sample.name, c.sample.duration_s, c.said) for c in self._cases]
+        facts = (judge, os.path.exists(judge) and os.path.getmtime(judge), voice.config.inference_language)
+        return hashlib.sha256(ascii((facts, voice.codec.fingerprint, clips)).encode()).hexdigest()[:16]
+
+    def _tell_floors(self) -> None:
+        real, codec = (self._floors.get(f"judge_{source}_wer") for source in FLOORS)
+        on_real = "There is no real audio to hear" if real is None else f"The judge's WER on real audio is {real:.1%}"
+        logger.info("%s%s.", on_real, "" if codec is None else f"; on the codec's round trip it is {codec:.1%}")
+        if (real or 0) > DEAF_WER:
+            logger.warning("The judge mishears even the recordings. Choose one for their language and vocabulary.")
+
+
+def _kept_floors(file: Any, key: str) -> dict[str, float] | None:
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):  # they can be measured again
+        record = json.loads(file.read_text())
+        if record["key"] == key:
+            return {name: float(value) for name, value in record["floors"].items()}
+    return None

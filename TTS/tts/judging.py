@@ -1,0 +1,170 @@
+"""A voice speaks held-out text, and judges write down what they hear: of it, of the recording and of the codec."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from TTS.audio.io import read_audio, resample
+from TTS.audio.waveform import condition
+from TTS.data import Sample
+from TTS.errors import InputError, SampleError
+from TTS.modeling.error_rates import ErrorRates, error_rates
+from TTS.text import clean_text, plain_words
+from TTS.text.cleaners import is_english
+from TTS.trainer.seeds import seed_for
+from TTS.tts.datasets.codes import read_tokens
+from TTS.tts.datasets.examples import spoken_text
+from TTS.tts.sampling import Sampling
+from TTS.tts.takes import Prompt, Speech
+
+if TYPE_CHECKING:
+    from TTS.tts.models.base import Voice
+
+logger = logging.getLogger(__name__)
+
+Judge = Callable[[Sequence[Speech]], list[str]]  # what is said in each clip
+FLOORS = ("real", "codec")  # the sources of a clip, beside "voice"
+
+
+def comparable(text: str, heard: str, config: Any, language: str = "") -> tuple[str, str]:
+    """A text and what was heard of it, both in plain words, with English numbers and abbreviations spelled out."""
+    language = language or config.inference_language or ""
+    english = config.text_cleaner == "english_cleaners" or is_english(language)
+    english = english or (not language and plain_words(text).isascii())
+    # A judge that writes 472 may have heard "four seven two".
+    by_digit = re.sub(r"(?<=\d)[-,.]?(?=\d)", " ", heard)
+    said, *readings = (plain_words(clean_text(t, None, "en" if english else "")) for t in (text, heard, by_digit))
+    if readings[0] != readings[1]:
+        readings.sort(key=lambda reading: error_rates([said], [reading]).word_errors)
+    return said, readings[0]
+
+
+@dataclass(frozen=True)
+class Case:
+    number: int  # its place in its split
+    sample: Sample
+    said: str  # comparable
+    prompt: Prompt | None  # None for a text that the voice can't take
+
+
+@dataclass
+class Trial:
+    """`speech` and `heard` are by source. One that a clip lacks, such as the recording of mere tokens, is absent."""
+
+    case: Case
+    speech: dict[str, Speech] = field(default_factory=dict)
+    heard: dict[str, list[str]] = field(default_factory=dict)  # by each judge, comparable
+    reference_s: float = 0.0  # trimmed as for training; 0 if unknown
+    duration_s: float = 0.0
+    cut_off: bool = False
+
+    @cached_property
+    def wer(self) -> float:
+        """Of the take, as the first judge heard it."""
+        return error_rates([self.case.said], self.heard["voice"][:1]).wer
+
+
+def choose_cases(
+    voice: "Voice", samples: Sequence[Sample], limit: int | None, seed: int = 0, speaker: str | None = None
+) -> list[Case]:
+    """At most `limit` of the samples with words, evenly spread, the longest text first. `speaker` reads them all."""
+    worded = [sample for sample in samples if plain_words(sample.text)]
+    count, cases = min(len(worded), limit or len(worded)), []
+    for number in (index * len(worded) // count for index in range(count)):
+        sample = worded[number]
+        description = sample.description if voice.takes_prompts and speaker is None else ""
+        name = speaker
+        if name is None and not description and sample.speaker in voice.speakers:
+            name = sample.speaker
+        name, prompt = voice.choose_speaker(name), None
+        try:
+            text = voice.readable(spoken_text(sample, voice.config), voice.config)
+            prompt = Prompt(text, name, seed_for(seed, number), description)
+        except InputError as error:
+            logger.warning("%s: %s Its words count as deletions.", sample.name, error)
+        cases.append(Case(number, sample, comparable(sample.text, "", voice.config, sample.language)[0], prompt))
+    return sorted(cases, key=lambda case: -len(case.said))
+
+
+def run_trials(
+    voice: "Voice", cases: Sequence[Case], judges: Sequence[Judge], sources: Sequence[str], sampling: Sampling
+) -> Iterator[list[Trial]]:
+    """Yield a batch at a time. The voice gets one take per text, which every judge hears."""
+    size = voice.config.eval_batch_size
+    for start in range(0, len(cases), size):
+        trials = [Trial(case) for case in cases[start : start + size]]
+        with torch.no_grad():  # a tensor that a model caches in inference mode would break its training
+            for trial in trials:
+                _add_references(voice, trial, sources)
+            if "voice" in sources:
+                _add_takes(voice, trials, judges, sampling)
+        clips = [(trial, source) for trial in trials for source in trial.speech]
+        for judge in judges if clips else ():
+            for (trial, source), text in zip(clips, judge([t.speech[s] for t, s in clips]), strict=True):
+                sample = trial.case.sample
+                heard = comparable(sample.text, text, voice.config, sample.language)[1]
+                trial.heard.setdefault(source, []).append(heard)
+        yield trials
+
+
+def _add_references(voice: "Voice", trial: Trial, sources: Sequence[str]) -> None:
+    sample, codec, wave, codes = trial.case.sample, voice.codec, None, None
+    try:
+        if sample.tokens:
+            codes = _stored_codes(sample, voice)
+            trial.reference_s = len(codes) / codec.frame_rate
+        if sample.audio_file:
+            real, rate = read_audio(sample.audio_file, offset_s=sample.offset_s, duration_s=sample.segment_s)
+            wave = condition(resample(real, rate, codec.sample_rate), voice.config.audio)
+            trial.reference_s = len(wave) / codec.sample_rate
+            if "real" in sources:
+                trial.speech["real"] = Speech(real, rate, True)
+    except SampleError as error:
+        logger.warning("%s The floors and the reference duration go without it.", error)
+    if "codec" in sources:
+        if codes is None and wave is not None:
+            codec.device = voice.device
+            codes = codec.encode(wave)
+        if codes is not None:
+            trial.speech["codec"] = voice.decode(codes)
+
+
+def _stored_codes(sample: Sample, voice: "Voice") -> np.ndarray:
+    assert sample.tokens is not None
+    tokens, codec = read_tokens(sample.tokens).astype(np.int64), voice.codec
+    if not len(tokens) or len(tokens) % codec.num_codebooks or tokens.min() < 0 or tokens.max() >= codec.codebook_size:
+        raise SampleError(f"{sample.name} does not hold frames of {codec}.", "bad_tokens")
+    return tokens.reshape(-1, codec.num_codebooks)
+
+
+def _add_takes(voice: "Voice", trials: list[Trial], judges: Sequence[Judge], sampling: Sampling) -> None:
+    spoken = [(trial, trial.case.prompt) for trial in trials if trial.case.prompt]
+    takes = voice.generate([prompt for _, prompt in spoken], sampling) if spoken else []
+    for (trial, prompt), take in zip(spoken, takes, strict=True):
+        trial.speech["voice"] = speech = voice.render(take, prompt)
+        trial.duration_s, trial.cut_off = speech.duration_s, not take.ended
+    for trial in trials:
+        if trial.case.prompt is None:
+            trial.heard["voice"] = [""] * len(judges)
+
+
+def rates(trials: Sequence[Trial], source: str, judge: int = 0) -> ErrorRates | None:
+    """None if no trial has that source."""
+    heard = [trial for trial in trials if source in trial.heard]
+    return error_rates([t.case.said for t in heard], [t.heard[source][judge] for t in heard]) if heard else None
+
+
+def never_ended(trials: Sequence[Trial]) -> float:
+    return sum(trial.cut_off for trial in trials) / len(trials)
+
+
+def duration_ratio(trials: Sequence[Trial]) -> float | None:
+    """All the takes' time over all their references'."""
+    both = [trial for trial in trials if trial.reference_s and trial.duration_s]
+    return sum(t.duration_s for t in both) / sum(t.reference_s for t in both) if both else None

@@ -1,0 +1,221 @@
+"""Read a text of any length aloud: in pieces that the voice can hold, in batches, and again where a take fails."""
+
+import logging
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from TTS.errors import InputError
+from TTS.modeling.error_rates import error_rates
+from TTS.text import clean_text, plain_words
+from TTS.text.sentences import split_paragraphs, split_sentences
+from TTS.trainer.seeds import seed_for
+from TTS.tts.judging import Judge, comparable
+from TTS.tts.sampling import Sampling
+from TTS.tts.takes import Prompt, Speech, Take
+
+if TYPE_CHECKING:
+    from TTS.tts.models.base import Voice
+
+logger = logging.getLogger(__name__)
+
+# A take is sound between these shares of the time that its text suggests. The slack is for texts of a word or two.
+SHORTEST, LONGEST, SLACK_S = 0.55, 1.6, 0.5
+WORST_CER = 0.25
+PARAGRAPH_PAUSE, CLAUSE_PAUSE, WORD_PAUSE = 2.5, 0.5, 0.15  # in pauses between sentences
+LONGEST_WORD = 40  # bytes; more without a space is a script that has none, and may be cut anywhere
+BATCHES_AHEAD = 4  # so that pieces of like length share a batch
+_CUTS = [re.compile(mark) for mark in (r"[;:.!?][\"')]* | -+ |--+|[；：]", r",[\"')]* |[，、،]| (?=\()", " ")]
+
+
+@dataclass(frozen=True)
+class Reading:
+    sampling: Sampling
+    judge: Judge | None
+    best_of: int
+    retries: int
+    pause_s: float
+    batch_size: int
+
+    def __post_init__(self) -> None:
+        for name, least in {"best_of": 1, "retries": 0, "batch_size": 1}.items():
+            if not isinstance(value := getattr(self, name), int) or value < least:
+                raise InputError(f"{name}: must be a whole number of at least {least}, not {value}.")
+        if not 0 <= self.pause_s <= 60:
+            raise InputError(f"pause_s: must be from 0 to 60 seconds, not {self.pause_s}.")
+        is_function = callable(self.judge) and not isinstance(self.judge, torch.nn.Module)
+        if not is_function and (self.judge is not None or self.best_of > 1):
+            raise InputError("judge: must be a function, and best_of needs one. Pass TTS.api.load_judge(MODEL).")
+        if self.best_of > 1 and not self.varies:
+            raise InputError("best_of: with temperature 0 or top_k 1 all takes are the same. Raise that.")
+
+    @property
+    def varies(self) -> bool:
+        return self.sampling.temperature > 0 and self.sampling.top_k != 1
+
+
+@dataclass
+class Sentence:
+    text: str  # as written
+    pieces: list[Prompt] = field(default_factory=list)
+    pauses: list[float] = field(default_factory=list)  # after each piece
+
+
+@dataclass
+class _Attempt:
+    take: Take
+    fault: str
+    oddness: float  # of its length
+    cer: float = math.inf
+    speech: Speech | None = None
+
+    def rank(self) -> tuple[bool, float, bool, float]:
+        return bool(self.fault), self.cer, not self.take.ended, self.oddness
+
+
+def plan(voice: "Voice", text: str, request: Prompt) -> list[Sentence]:
+    """The sentences of `text`, each in pieces that are otherwise like `request`. The first piece keeps its seed."""
+    config, sentences, refusals, count = voice.config, [], [], 0
+    limit = min(config.longest_text or int(config.max_frames / config.frames_per_byte), config.max_text_len)
+    word_limit = min(max(limit, LONGEST_WORD), config.max_text_len)
+    with _each_warning_once(logging.getLogger(voice.readable.__module__)):
+        for paragraph in split_paragraphs(text.encode(errors="replace").decode()):
+            for sentence in map(Sentence, split_sentences(paragraph)):
+                cleaned = clean_text(sentence.text, config.text_cleaner, config.inference_language or "")
+                for piece in filter(plain_words, cut(cleaned, limit, word_limit)):
+                    seed = seed_for(request.seed, count) if count else request.seed
+                    try:
+                        sentence.pieces.append(replace(request, text=voice.readable(piece, config), seed=seed))
+                    except InputError as error:
+                        refusals.append(error)
+                    else:
+                        sentence.pauses.append(CLAUSE_PAUSE if plain_words(piece[-1]) == "" else WORD_PAUSE)
+                        count += 1
+                if sentence.pieces:
+                    sentence.pauses[-1] = 1.0
+                    sentences.append(sentence)
+            if sentences:
+                sentences[-1].pauses[-1] = PARAGRAPH_PAUSE
+    if not sentences:
+        raise refusals[0] if refusals else InputError(f"There is nothing to say in {text[:80]!r}. Give some words.")
+    for refusal in refusals:
+        logger.warning("A part of the text is left out. %s", refusal)
+    if config.scripts and (new := scripts(p.text for s in sentences for p in s.pieces) - set(config.scripts)):
+        known = ", ".join(config.scripts)
+        logger.warning("This voice never saw %s letters, and may not read them. It knows: %s.", min(new), known)
+    sentences[-1].pauses[-1] = 0.0
+    return sentences
+
+
+@contextmanager
+def _each_warning_once(source: logging.Logger) -> Iterator[None]:
+    """A model names the characters that it leaves out, and a book has them in every sentence."""
+    told: Counter[str] = Counter()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        told[record.getMessage()] += 1
+        return told[record.getMessage()] == 1
+
+    source.addFilter(is_new)
+    try:
+        yield
+    finally:
+        source.removeFilter(is_new)
+
+
+def scripts(texts: Iterable[str]) -> set[str]:
+    """Such as Latin and Cyrillic."""
+    letters = (c for c in set[str]().union(*texts) if unicodedata.category(c) in ("Ll", "Lu", "Lo"))
+    return {unicodedata.name(unicodedata.normalize("NFKC", c)[0], "unnamed").split()[0].title() for c in letters}
+
+
+def cut(text: str, limit: int, word_limit: int) -> list[str]:
+    """Halve `text` until each part has at most `limit` bytes: at a strong mark, else a comma, else a space."""
+    size = len(text.encode())
+    if size <= limit:
+        return [text]
+    for marks in _CUTS:
+        margin = 0 if marks is _CUTS[-1] else len(text) // 6  # a word or two alone would sound odd
+        if places := [found.end() for found in marks.finditer(text) if margin < found.end() < len(text) - margin]:
+            break
+    else:
+        if size <= word_limit or len(text) == 1:
+            return [text]
+        places = [at for at in range(1, len(text)) if text[at].isalnum()] or [len(text) // 2]
+    middle = min(places, key=lambda at: abs(2 * at - len(text)))
+    return [part for half in (text[:middle], text[middle:]) for part in cut(half.strip(), limit, word_limit)]
+
+
+def read(voice: "Voice", sentences: Sequence[Sentence], reading: Reading) -> Iterator[Speech]:
+    """Yield each sentence with the pause after it. The first is spoken alone, so that it comes soon."""
+    start, ahead = 0, 1
+    while start < len(sentences):
+        group = sentences[start : start + ahead]
+        with torch.inference_mode():
+            spoken = iter(_speak(voice, [piece for sentence in group for piece in sentence.pieces], reading))
+        for sentence in group:
+            parts = []
+            for pause in sentence.pauses:
+                speech = next(spoken)
+                silence = round(pause * reading.pause_s * speech.sample_rate)
+                parts.append(replace(speech, wave=np.pad(speech.wave, (0, silence))))
+            yield replace(Speech.join(parts), text=sentence.text)
+        start, ahead = start + ahead, min(4 * ahead, BATCHES_AHEAD * reading.batch_size)
+
+
+def _speak(voice: "Voice", pieces: Sequence[Prompt], reading: Reading) -> list[Speech]:
+    """`best_of` takes of each piece, then one more at a time for those whose best has a fault."""
+    best: dict[int, _Attempt] = {}
+    waiting = sorted(range(len(pieces)), key=lambda index: -len(pieces[index].text))
+    allowed = reading.best_of + reading.retries * reading.varies
+    for numbers in [range(reading.best_of), *(range(n, n + 1) for n in range(reading.best_of, allowed))]:
+        jobs = [(index, number) for index in waiting for number in numbers]
+        for start in range(0, len(jobs), reading.batch_size):
+            batch = jobs[start : start + reading.batch_size]
+            prompts = [
+                replace(pieces[i], seed=seed_for(pieces[i].seed, "take", n)) if n else pieces[i] for i, n in batch
+            ]
+            for (index, _), attempt in zip(batch, _attempt(voice, prompts, reading), strict=True):
+                best[index] = min(best.get(index, attempt), attempt, key=_Attempt.rank)
+        waiting = [index for index in waiting if best[index].fault]
+    speeches = []
+    for index, piece in enumerate(pieces):
+        speech = best[index].speech or voice.render(best[index].take, piece)
+        if fault := best[index].fault:
+            which = f"The best of {allowed} takes" if allowed > 1 else "The take"
+            speech = replace(speech, problems=(f"{which} of {piece.text!r} {fault}.",))
+            logger.warning("%s Try another seed, or train the voice longer.", speech.problems[0])
+        speeches.append(speech)
+    return speeches
+
+
+def _attempt(voice: "Voice", prompts: Sequence[Prompt], reading: Reading) -> list[_Attempt]:
+    attempts, to_hear = [], []
+    for prompt, take in zip(prompts, voice.generate(prompts, reading.sampling), strict=True):
+        duration_s = len(take.codes) / voice.codec.frame_rate
+        expected_s = voice.config.frames_per_byte * len(prompt.text.encode()) / voice.codec.frame_rate
+        fault, lasts = "", f"it lasts {duration_s:.1f} s, where {expected_s:.1f} s is usual"
+        if not take.ended:
+            fault = f"did not end by itself, and was cut off at {duration_s:.1f} s"
+        elif duration_s > LONGEST * expected_s + SLACK_S:
+            fault = f"babbles: {lasts}"
+        attempts.append(attempt := _Attempt(take, fault, abs(math.log(duration_s / expected_s))))
+        if not fault and reading.judge:  # a judge can tell a quick take from one that stops early
+            attempt.speech = voice.render(take, prompt)
+            to_hear.append((attempt, prompt, attempt.speech))
+        elif not fault and duration_s < SHORTEST * (expected_s - SLACK_S):
+            attempt.fault = f"stops early: {lasts}"
+    transcripts = reading.judge([speech for _, _, speech in to_hear]) if reading.judge and to_hear else []
+    for (attempt, prompt, _), transcript in zip(to_hear, transcripts, strict=True):
+        said, heard = comparable(prompt.text, transcript, voice.config)
+        attempt.cer = error_rates([said], [heard]).cer
+        attempt.fault = f"was heard as {heard!r}" if attempt.cer > WORST_CER else ""
+    return attempts

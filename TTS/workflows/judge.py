@@ -1,0 +1,147 @@
+"""Load a judge, and score a finished voice by what judges hear. One take per text: no retries, and no best of."""
+
+import copy
+import dataclasses
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from TTS.audio.io import resample
+from TTS.data import Sample
+from TTS.errors import DataError, InputError
+from TTS.text.cleaners import is_english
+from TTS.trainer import find_checkpoint
+from TTS.trainer.processes import best_device
+from TTS.tts.codec_choice import choose_codec
+from TTS.tts.judging import FLOORS, Judge, Trial, choose_cases, duration_ratio, never_ended, rates, run_trials
+from TTS.tts.models.base import Voice
+from TTS.tts.sampling import Sampling
+from TTS.tts.takes import Speech
+from TTS.workflows.load import EXPORT_CONFIG, load_recognizer
+
+logger = logging.getLogger(__name__)
+
+SOURCE_NAMES = {"voice": "Voice", "codec": "Codec round trip", "real": "Real audio"}
+
+
+def load_judge(
+    name: str | os.PathLike[str], language: str | None = None, device: str | None = None, *, field: str = "judge"
+) -> Judge:
+    """The model waits on the CPU and listens on `device`, which leaves a GPU's memory to the voice."""
+    try:
+        model = load_recognizer(name, "cpu")
+        model.set_decoder(language="en" if is_english(language or "") else language or None)
+    except InputError as error:
+        raise InputError(f"{field}: {error}") from error
+    device, rate = device or best_device(), model.config.audio.sample_rate
+
+    def judge(clips: Sequence[Speech]) -> list[str]:
+        try:
+            return model.to(device).transcribe_batch([resample(clip.wave, clip.sample_rate, rate) for clip in clips])
+        finally:
+            model.to("cpu")
+
+    return judge
+
+
+def load_judges(voice: Voice, names: Sequence[str]) -> dict[str, Judge]:
+    """Those of `--judge`, or else the one that the voice was trained with."""
+    config = voice.config
+    if not names and not config.judge.model:
+        raise InputError(
+            "This voice has no judge of its own. Name a speech-to-text run or hub model, as in "
+            "--judge facebook/wav2vec2-base-960h."
+        )
+    field = "--judge" if names else "The voice's own judge (--judge names another)"
+    return {
+        name: load_judge(name, config.inference_language, field=field)
+        for name in dict.fromkeys(names or [config.judge.model])
+    }
+
+
+@dataclass(frozen=True)
+class Verdict:
+    judges: list[str]
+    split: str
+    trials: list[Trial]
+    sampling: Sampling
+    seed: int
+    floors: bool  # were asked for
+
+    def why_no(self, source: str) -> str:
+        if not self.floors:
+            return "not measured"
+        return "the data has no real audio" if source == "real" else "the data has no audio or tokens"
+
+    def as_json(self) -> dict[str, Any]:
+        """The first judge's figures are at the top."""
+        first, *others = (self._figures(index) for index in range(len(self.judges)))
+        return first | {
+            "never_ended": never_ended(self.trials),
+            "duration_ratio": duration_ratio(self.trials),
+            "unspoken_clips": sum(trial.case.prompt is None for trial in self.trials),
+            "split": self.split,
+            "seed": self.seed,
+            "sampling": dataclasses.asdict(self.sampling),
+            "other_judges": others,
+        }
+
+    def _figures(self, judge: int) -> dict[str, Any]:
+        figures: dict[str, Any] = {}
+        for source in SOURCE_NAMES:
+            found, clips = rates(self.trials, source, judge), sum(source in trial.heard for trial in self.trials)
+            figures[source] = found and {"wer": found.wer, "cer": found.cer, "clips": clips, "words": found.words}
+        return {"judge": self.judges[judge]} | figures.pop("voice") | figures
+
+    def as_text(self) -> str:
+        total, lines = self.as_json(), []
+        for figures in [total, *total["other_judges"]]:
+            lines.append(f"Heard by {figures['judge']}")
+            for source, name in SOURCE_NAMES.items():
+                found = figures if source == "voice" else figures[source]
+                told = found and "WER {wer:7.2%}  CER {cer:7.2%}  ({clips} clips, {words} words)".format(**found)
+                lines.append(f"  {name:17} {told or self.why_no(source)}")
+        ratio = total["duration_ratio"]
+        duration = "no reference" if ratio is None else f"{ratio:.2f} times the reference"
+        lines.append(f"Never ended: {total['never_ended']:.1%}. Duration: {duration}.")
+        if total["unspoken_clips"]:
+            lines.append(f"Texts that the voice can't take, counted as deletions: {total['unspoken_clips']}.")
+        return "\n".join([*lines, f"One take per text of {self.split}, with seed {self.seed}."])
+
+
+def judge_voice(
+    voice: Voice,
+    path: str | os.PathLike[str],
+    split: str,
+    samples: Sequence[Sample],
+    judges: dict[str, Judge],
+    sampling: Sampling,
+    *,
+    max_clips: int | None = None,
+    seed: int = 0,
+    speaker: str | None = None,
+    floors: bool = True,
+    keep_audio: int = 0,
+) -> Verdict:
+    """`path` is where `voice` was loaded from. The trials come worst first, and `keep_audio` of them with audio."""
+    if tokens := [sample for sample in samples if sample.tokens]:  # of another codec, they would decode to noise
+        home = Path(path).expanduser()
+        choose_codec(
+            copy.deepcopy(voice.config),
+            tokens,
+            home if (home / EXPORT_CONFIG).is_file() else find_checkpoint(home).parent,
+        )
+    cases = choose_cases(voice, samples, max_clips, seed, speaker)
+    if not cases:
+        raise DataError(f"{split} has no words for the voice to speak. Give data with transcripts.")
+    trials: list[Trial] = []
+    for batch in run_trials(voice, cases, list(judges.values()), ["voice", *FLOORS * floors], sampling):
+        trials += batch
+        trials.sort(key=lambda trial: (-trial.wer, trial.case.number))
+        for trial in trials[keep_audio:]:
+            trial.speech.clear()
+        logger.info("Heard %d of %d clips.", len(trials), len(cases))
+    return Verdict(list(judges), split, trials, sampling, seed, floors)

@@ -1,0 +1,129 @@
+"""A verdict as one HTML page that needs no other file, no network and no script."""
+
+import base64
+import io
+import os
+from html import escape
+
+import numpy as np
+import soundfile
+
+from TTS.tts.judging import Trial
+from TTS.tts.takes import Speech
+from TTS.utils.atomic import write_text
+from TTS.workflows.check import counted, printable
+from TTS.workflows.check_report import _STYLE
+from TTS.workflows.judge import SOURCE_NAMES, Verdict
+
+MAX_PLAYED, MAX_ROWS = 50, 1000
+_COLUMNS = ("real", "codec", "voice")
+_MORE_STYLE = """
+body { max-width: 1200px } .clip { margin: 10px 0 } .clip h3 { margin: 0; font-size: 16px }
+.three { display: grid; gap: 8px 20px; margin-top: 8px; grid-template-columns: repeat(auto-fit, minmax(240px, 1fr)) }
+.three svg { height: 32px } .three p small { display: block }
+table { border-collapse: collapse; width: 100% } th, td { padding: 4px 12px 4px 0; text-align: start }
+th { font-weight: 600 } tr + tr { border-top: 1px solid var(--rule) }
+del { color: var(--soft) } mark { background: none; color: var(--error); font-weight: 600 }
+"""
+
+
+def write_report(verdict: Verdict, name: str, path: str | os.PathLike[str]) -> None:
+    title, trials = _text(f"Voice: {name}"), verdict.trials
+    settings = ", ".join(f"{key} {value:g}" for key, value in vars(verdict.sampling).items())
+    notes = f" The first {MAX_PLAYED} have audio." * (len(trials) > MAX_PLAYED)
+    notes += f" {len(trials) - MAX_ROWS:,} better ones are not listed." * (len(trials) > MAX_ROWS)
+    write_text(
+        path,
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        '<meta http-equiv="Content-Security-Policy" '
+        "content=\"default-src 'none'; style-src 'unsafe-inline'; media-src data:\">\n"
+        f"<title>{title}</title><style>{_STYLE}{_MORE_STYLE}</style></head>\n<body><h1>{title}</h1>"
+        f'<p class="soft">One take per text of {_text(verdict.split)} · seed {verdict.seed}, {settings}</p>\n'
+        f'{_totals(verdict)}\n<h2>Clips</h2><p class="soft">The worst come first.{notes} What was heard is shown as it '
+        "was compared: <mark>wrong or extra</mark> words, and <del>missed</del> ones.</p>\n"
+        f"{''.join(_clip(verdict, trial) for trial in trials[:MAX_ROWS])}</body></html>\n",
+    )
+
+
+def _text(value: str) -> str:
+    """Everything that a user or a judge wrote passes through here."""
+    return escape(printable(value))
+
+
+def _totals(verdict: Verdict) -> str:
+    total = verdict.as_json()
+    ratio = total["duration_ratio"]
+    cards = [
+        (
+            "Word error rate",
+            f"{total['wer']:.1%}",
+            f"{counted(total['words'], 'word')}, {counted(total['clips'], 'clip')}",
+        ),
+        ("Character error rate", f"{total['cer']:.1%}", _text(total["judge"])),
+        ("Never ended", f"{total['never_ended']:.1%}", "cut off at the length limit"),
+        (
+            "Duration",
+            "–" if ratio is None else f"{ratio:.2f}×",
+            "no reference" if ratio is None else "of the reference",
+        ),
+    ]
+    rows = ["<th>Judge</th>" + "".join(f"<th>{SOURCE_NAMES[source]}</th>" for source in _COLUMNS)]
+    for figures in [total, *total["other_judges"]]:
+        cells = [_text(figures["judge"])]
+        for source in _COLUMNS:
+            found = figures if source == "voice" else figures[source]
+            told = found and "WER <strong>{wer:.1%}</strong> <small>CER {cer:.1%}</small>".format(**found)
+            cells.append(told or f"<small>{verdict.why_no(source)}</small>")
+        rows.append("".join(f"<td>{cell}</td>" for cell in cells))
+    return '<div class="grid">{}</div><div class="card clip"><table>{}</table></div>'.format(
+        "".join(f'<div class="card">{label}<b>{value}</b><small>{note}</small></div>' for label, value, note in cards),
+        "".join(f"<tr>{row}</tr>" for row in rows),
+    )
+
+
+def _clip(verdict: Verdict, trial: Trial) -> str:
+    sample = trial.case.sample
+    about = _text(" · ".join(filter(None, [os.path.basename(sample.name), sample.speaker])))
+    marks = [f"WER {trial.wer:.0%}", "never ended" * trial.cut_off, "the voice can't take it" * (not trial.case.prompt)]
+    longest_s = max((speech.duration_s for speech in trial.speech.values()), default=0.0)
+    columns = []
+    for source in _COLUMNS if verdict.floors else ["voice"]:
+        speech = trial.speech.get(source)
+        length = f" · {speech.duration_s:.1f} s" if speech else ""
+        heard = [
+            f'<p dir="auto">{_differences(trial.case.said, text)}'
+            f"{f'<small>{_text(judge)}</small>' * (len(verdict.judges) > 1)}</p>"
+            for judge, text in zip(verdict.judges, trial.heard.get(source, []), strict=False)
+        ]
+        body = (_player(speech, longest_s) if speech else "") + ("".join(heard) or '<p class="soft">None</p>')
+        columns.append(f"<div><small>{SOURCE_NAMES[source]}{length}</small>{body}</div>")
+    return (
+        f'<div class="card clip"><h3 dir="auto">{_text(sample.text[:2000])}</h3><code>{about}</code> '
+        f'<span class="{"error" if trial.wer or trial.cut_off else "fine"}">{" · ".join(filter(None, marks))}</span>'
+        f'<div class="three">{"".join(columns)}</div></div>\n'
+    )
+
+
+def _differences(said: str, heard: str) -> str:
+    import jiwer
+
+    found, parts = jiwer.process_words(said, heard), []
+    for chunk in found.alignments[0]:
+        missed = _text(" ".join(found.references[0][chunk.ref_start_idx : chunk.ref_end_idx]))
+        words = _text(" ".join(found.hypotheses[0][chunk.hyp_start_idx : chunk.hyp_end_idx]))
+        parts.append({"equal": words, "delete": f"<del>{missed}</del>"}.get(chunk.type, f"<mark>{words}</mark>"))
+    return " ".join(parts)
+
+
+def _player(speech: Speech, longest_s: float) -> str:
+    """A clip's outlines share one time scale. The audio is lossless, since it is there to show what a codec loses."""
+    wave, file = speech.wave.clip(-1, 1), io.BytesIO()
+    soundfile.write(file, wave, speech.sample_rate, format="FLAC")
+    parts = np.array_split(wave, max(1, round(140 * speech.duration_s / longest_s)))
+    peaks = [float(np.abs(part).max(initial=0)) for part in parts]
+    outline = "".join(f"M{2 * x} {19.5 - 19 * peak:.1f}h1.4v{1 + 38 * peak:.1f}h-1.4z" for x, peak in enumerate(peaks))
+    return (
+        f'<svg viewBox="0 0 280 40" preserveAspectRatio="none" aria-hidden="true"><path d="{outline}"/></svg>'
+        f'<audio controls src="data:audio/flac;base64,{base64.b64encode(file.getvalue()).decode()}"></audio>'
+    )
