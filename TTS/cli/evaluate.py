@@ -56,8 +56,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _run_voice(voice: Any, args: argparse.Namespace) -> int:
-    from TTS.workflows.evaluate import scored_samples
-    from TTS.workflows.judge import judge_voice, load_judges
+    from TTS.workflows.judge import judge_voice
     from TTS.workflows.voice_report import MAX_PLAYED, write_report
 
     _refuse([*decoder_settings(args), *["worst"] * (args.worst is not None)], "speech-to-text models", args.model)
@@ -66,10 +65,9 @@ def _run_voice(voice: Any, args: argparse.Namespace) -> int:
     if args.report is not None and not args.report.lower().endswith((".html", ".htm")):
         raise InputError(f"--report: {args.report} would hold a web page. End its name in .html.")
     sampling = voice.sampling(**{name: getattr(args, name) for name in SAMPLING})
-    split, samples = scored_samples(voice.config, args.model, args.data)
     options = {"max_clips": args.max_clips, "seed": args.seed or 0, "speaker": args.speaker}
     options |= {"floors": not args.no_floors, "keep_audio": MAX_PLAYED if args.report else 0}
-    verdict = judge_voice(voice, args.model, split, samples, load_judges(voice, args.judge or []), sampling, **options)
+    verdict = judge_voice(voice, args.model, args.data, args.judge or [], sampling, **options)
     print(json.dumps(verdict.as_json()) if args.json else verdict.as_text())
     if args.report:
         write_report(verdict, args.model, args.report)

@@ -11,6 +11,7 @@ _STOP = re.compile(
     rf"|[。！？｡।॥؟۔።։။។]++(?:[{_CLOSERS}]++(?![とっ])|(?![{_CLOSERS}]))"
     r"|(?<=[\u3040-\u9fff])[!?]++(?=[\u3040-\u9fff])"
 )
+_WIDE_WRAP = re.compile(r"(?<=[\u3001-\u9fff，])\n(?=[\u3001-\u9fff])")  # Chinese and Japanese have no spaces
 _PARAGRAPH_BREAK = re.compile(r"\n[^\S\n]*\n|[\f\u2029]")
 
 
@@ -36,7 +37,7 @@ _FIRST_WORDS = _words(
 
 def split_paragraphs(text: str) -> list[str]:
     """A blank line ends a paragraph. A single line break is a space, since books and mails are wrapped."""
-    parts = _PARAGRAPH_BREAK.split(re.sub(r"\r\n?", "\n", text))
+    parts = _PARAGRAPH_BREAK.split(_WIDE_WRAP.sub("", re.sub(r"\r\n?", "\n", text)))
     return [" ".join(words) for part in parts if (words := part.split())]
 
 

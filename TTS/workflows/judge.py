@@ -11,6 +11,7 @@ from typing import Any
 
 from TTS.audio.io import resample
 from TTS.data import Sample
+from TTS.data.load import read_corpus
 from TTS.errors import DataError, InputError
 from TTS.text.cleaners import is_english
 from TTS.trainer import find_checkpoint
@@ -20,7 +21,9 @@ from TTS.tts.judging import FLOORS, Judge, Trial, choose_cases, duration_ratio, 
 from TTS.tts.models.base import Voice
 from TTS.tts.sampling import Sampling
 from TTS.tts.takes import Speech
+from TTS.workflows.evaluate import scored_samples
 from TTS.workflows.load import EXPORT_CONFIG, load_recognizer
+from TTS.workflows.train import HELD_OUT_FILE
 
 logger = logging.getLogger(__name__)
 
@@ -112,12 +115,23 @@ class Verdict:
         return "\n".join([*lines, f"One take per text of {self.split}, with seed {self.seed}."])
 
 
+def _samples(voice: Voice, path: str | os.PathLike[str], data: str | None) -> tuple[str, list[Sample]]:
+    split, samples = scored_samples(voice.config, path, data)
+    if any(os.path.basename(sample.source) == HELD_OUT_FILE for sample in samples):  # it has no tokens or descriptions
+        whole = {(s.name, s.text): s for s in read_corpus(voice.config, keep_missing=True).train}
+        samples = [whole.get((sample.name, sample.text), sample) for sample in samples]
+    if tokens := [sample for sample in samples if sample.tokens]:  # of another codec, they would decode to noise
+        home = Path(path).expanduser()
+        home = home if (home / EXPORT_CONFIG).is_file() else find_checkpoint(home).parent
+        choose_codec(copy.deepcopy(voice.config), tokens, home)
+    return split, samples
+
+
 def judge_voice(
     voice: Voice,
     path: str | os.PathLike[str],
-    split: str,
-    samples: Sequence[Sample],
-    judges: dict[str, Judge],
+    data: str | None,
+    judge_names: Sequence[str],
     sampling: Sampling,
     *,
     max_clips: int | None = None,
@@ -127,16 +141,11 @@ def judge_voice(
     keep_audio: int = 0,
 ) -> Verdict:
     """`path` is where `voice` was loaded from. The trials come worst first, and `keep_audio` of them with audio."""
-    if tokens := [sample for sample in samples if sample.tokens]:  # of another codec, they would decode to noise
-        home = Path(path).expanduser()
-        choose_codec(
-            copy.deepcopy(voice.config),
-            tokens,
-            home if (home / EXPORT_CONFIG).is_file() else find_checkpoint(home).parent,
-        )
+    split, samples = _samples(voice, path, data)
     cases = choose_cases(voice, samples, max_clips, seed, speaker)
     if not cases:
         raise DataError(f"{split} has no words for the voice to speak. Give data with transcripts.")
+    judges = load_judges(voice, judge_names)
     trials: list[Trial] = []
     for batch in run_trials(voice, cases, list(judges.values()), ["voice", *FLOORS * floors], sampling):
         trials += batch

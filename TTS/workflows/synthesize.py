@@ -1,6 +1,7 @@
 """From a text file to a wav file, a sentence at a time, so that a book needs no more memory than a page."""
 
 import logging
+import re
 import shutil
 import sys
 import tempfile
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 MAX_WAV_SAMPLES = 2**31 - 100  # its header counts bytes in 32 bits
 PROGRESS_EVERY_S = 30
 _NOT_PLAIN = (b"%PDF", b"PK\x03\x04", b"{\\rtf", b"\xd0\xcf\x11\xe0", b"RIFF", b"<!DOCTYPE", b"<!doctype", b"<html")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")  # in text that is piped from another program
 
 
 def read_text(name: str) -> str:
@@ -49,7 +51,7 @@ def _read_plain(path: Path, name: str) -> str:
         with open(path, "rb") as file:
             if file.read(16).startswith(_NOT_PLAIN):
                 raise InputError(f"--text-file: {name} is not plain text. {fix}")
-        text = "\n".join(line for _, line in read_lines(path, problems))
+        text = _COLOUR.sub("", "\n".join(line for _, line in read_lines(path, problems)))
     except OSError as error:
         raise InputError(f"--text-file: {name} can't be read ({error.strerror}). Check its permissions.") from error
     except DataError as error:  # its advice is about tables

@@ -32,6 +32,7 @@ def test_a_blank_line_ends_a_sentence_and_a_wrapped_line_does_not(newline):
     text = "Chapter One\n \nIt was\na dark night. Very\ndark.\n\n\n".replace("\n", newline)
     assert split_paragraphs(text) == ["Chapter One", "It was a dark night. Very dark."]
     assert split_sentences(text) == ["Chapter One", "It was a dark night.", "Very dark."]
+    assert split_sentences(f"天气{newline}很好。") == ["天气很好。"]
 
 
 @given(st.text("aB1 .?\n\"'»。」と।-", max_size=40))

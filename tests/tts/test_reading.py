@@ -158,7 +158,7 @@ def test_a_bad_request_is_refused_before_the_first_sentence_is_asked_for(built, 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_text_file_or_a_pipe_is_read_in_any_usual_encoding(encoding, tmp_path, monkeypatch):
-    data = "“Café,” she said.\r\n\r\nYes.".encode(encoding)
+    data = "“Café,” she said.\r\n\r\n\x1b[32mYes.\x1b[0m".encode(encoding)
     (tmp_path / "a.txt").write_bytes(data)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
     assert read_text(str(tmp_path / "a.txt")) == read_text("-") == "“Café,” she said.\n\nYes."

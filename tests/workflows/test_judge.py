@@ -32,6 +32,15 @@ def name_tones(speech):
     return " ".join(word for at, word in enumerate(words) if loud[at + 1] and not loud[at])
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _no_figures():
+    """Drawing them would take most of the time here."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("TTS.tts.models.token_tts.TokenTTS.eval_log", lambda *_: None)
+        patch.setattr("TTS.tts.models.base.Voice.test_run", lambda *_: {})
+        yield
+
+
 @pytest.fixture
 def heard(monkeypatch):
     """Stands in for two judges, `ear` and `deaf`, and lists the clips that `ear` is given."""
@@ -112,7 +121,8 @@ def test_tokens_alone_have_a_codec_floor_and_no_real_one(voice, tones, tmp_path,
     assert "no real audio" in caplog.text
     tokens, audio = (evaluated(capsys, run, data, "--max-clips", 4) for data in (tmp_path / "tokens", tones))
     assert tokens["real"] is None and tokens["codec"] == audio["codec"]
-    assert evaluated(capsys, run, "--max-clips", 3)["cer"] == pytest.approx(curve(run, "judge_cer")[1])
+    own = evaluated(capsys, run, "--max-clips", 3)
+    assert own["codec"]["cer"] == pytest.approx(curve(run, "judge_codec_cer")[1]) and own["real"] is None
 
 
 def test_evaluate_speaks_once_for_all_judges_and_filters_nothing(voice, tmp_path, heard, capsys):
