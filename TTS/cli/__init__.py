@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import sys
@@ -14,6 +15,7 @@ from TTS.errors import LyreError, Stopped
 __all__ = ["main"]
 
 VERBS = (
+    "prepare",
     "init",
     "check",
     "convert",
@@ -39,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     args = parse(parser, argv)
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.encoding.lower().startswith("utf"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # results quote text that such a console can't show
     return guarded(lambda: args.run(args))
 
 

@@ -4,7 +4,7 @@ import argparse
 import json
 import logging
 
-from TTS.errors import ConfigError, DataError
+from TTS.errors import ConfigError, DataError, InputError
 
 HELP = "List everything that is wrong with a dataset"
 
@@ -18,6 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config_path", metavar="F", help="also find what this config's model can't learn from")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--report", metavar="F.html", help="write a page with histograms and players for flagged clips")
+    parser.add_argument("--listen", metavar="MODEL", help="rank the clips whose text is not what this model hears")
+    parser.add_argument("--language", metavar="L", help="what is spoken, for --listen, such as en")
     parser.set_defaults(overrides=[])
 
 
@@ -26,6 +28,8 @@ def run(args: argparse.Namespace) -> int:
     from TTS.workflows.check import as_json, as_text, check
     from TTS.workflows.check_report import write_report
 
+    if args.language and not args.listen:
+        raise InputError("--language: is for the model that listens, and there is none. Pass --listen too.")
     if args.config_path:
         from TTS.config import BaseSpeechConfig, load_config
 
@@ -37,6 +41,10 @@ def run(args: argparse.Namespace) -> int:
         raise ConfigError(f"{args.overrides[0]}: there is no config to override. Pass --config_path too.")
     else:
         findings = check(args.data)
+    if args.listen and findings.corpus.samples:
+        from TTS.workflows.listen import listen
+
+        findings = listen(findings, args.listen, args.language)
 
     print(json.dumps(as_json(findings), indent=2) if args.json else as_text(findings))
     if args.report:

@@ -17,6 +17,7 @@ from TTS.errors import DataError
 
 MAX_LINE_CHARS = 1_000_000
 MAX_JSON_CHARS = 1_000_000_000  # of a JSON list, which is held whole
+MAX_TEXT_CHARS = 20_000_000  # of a script: six times War and Peace
 COMMENT_MARKS = ("#", "//", "```")
 
 _MARKS = {  # UTF-32's marks begin with UTF-16's, so they come first
@@ -98,6 +99,17 @@ def read_lines(path: Path, problems: list[Problem]) -> Iterator[tuple[int, str]]
                 if _UNDECODED.search(line):
                     line, warned = _repair(line, path, number, None if warned else problems), True
             yield number, line
+
+
+def read_whole(path: Path, problems: list[Problem]) -> str:
+    """All of a text such as a book, whose lines may be of any length."""
+    with _open_text(path) as file:
+        lines = file.read(MAX_TEXT_CHARS + 1).split("\n")
+    if sum(map(len, lines)) + len(lines) > MAX_TEXT_CHARS:
+        raise DataError(f"{path}: is over the limit of {MAX_TEXT_CHARS:,} characters. Give the part that is read.")
+    for count, at in enumerate([at for at, line in enumerate(lines) if _UNDECODED.search(line)]):
+        lines[at] = _repair(lines[at], path, at + 1, None if count else problems)
+    return "\n".join(lines)
 
 
 def read_pairs(path: Path, problems: list[Problem]) -> Iterator[tuple[int, str, str]]:

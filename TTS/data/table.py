@@ -64,6 +64,8 @@ class Table:
             for line in head[:MAX_TITLE_ROWS]
             for delimiter in DELIMITERS
             if columns.is_header(cells.split(line, delimiter))
+            # `clip1|Give the date, name, text, and so on.` is a row.
+            and not (delimiter != "|" and "|" in line and self._has(line.partition("|")[0]))
         )
         header, self.delimiter = next(headers, ("", ""))
         if not header:

@@ -5,9 +5,10 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from TTS.data.labels import MODEL_LABELLED, labelling_model
 from TTS.data.load import LEFT_OUT, check_data, problem_record, skipped, wrong_rate
 from TTS.data.sample import Corpus, Problem, Sample
 from TTS.errors import InputError
@@ -17,6 +18,19 @@ if TYPE_CHECKING:
 
 # Controls, overrides of writing direction, and the stand-ins for bytes of a file name that is not UTF-8.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+SUSPECT = 0.5  # a mismatch that a wrong text nearly always reaches, and a right one seldom
+RANKED_LINES = 20
+
+
+@dataclass(frozen=True)
+class Heard:
+    sample: Sample
+    text: str
+    mismatch: float  # edits from the transcript to `text`, per character of the longer
+
+    @property
+    def problem(self) -> Problem:
+        return self.sample.problem("mismatch", f"{self.sample.name} differs by {self.mismatch:.0%}.", "warning")
 
 
 @dataclass(frozen=True)
@@ -28,6 +42,20 @@ class Findings:
     skipped: list[Problem]  # one for each unusable sample
     left_out: list[Problem]  # one for each sample that the config leaves out on purpose
     root: str  # the folder of the data, with a final separator; empty for the datasets of a config
+    labelled_by: list[str] = field(default_factory=list)  # the models that wrote transcripts
+    listener: str = ""
+    ranking: list[Heard] = field(default_factory=list)  # by `listener`, the worst first
+
+    def worst(self, count: int) -> list[Heard]:
+        return [clip for clip in self.ranking[:count] if clip.mismatch]
+
+    def listened(self) -> str:
+        suspects = sum(clip.mismatch >= SUSPECT for clip in self.ranking)
+        median = self.ranking[len(self.ranking) // 2].mismatch
+        return (
+            f"{counted(len(self.ranking), 'clip')}, by {printable(self.listener)}. "
+            f"The median mismatch is {median:.0%}, and {suspects:,} reach {SUSPECT:.0%}"
+        )
 
     @property
     def hours(self) -> float:
@@ -73,10 +101,18 @@ def check(data: str | os.PathLike[str] | None, config: "BaseSpeechConfig | None"
     problems = [problem for problem in corpus.problems if problem.kind != LEFT_OUT]
     problems.sort(key=lambda problem: (problem.severity, problem.kind, problem.file, problem.line))
     left_out = [problem for problem in corpus.problems if problem.kind == LEFT_OUT]
-    return Findings(corpus, problems, skipped(corpus), left_out, _root(data))
+    folders = {os.path.dirname(source) for source in {sample.source for sample in corpus.samples}}
+    labelled_by = sorted(set(map(labelling_model, folders)) - {""})
+    return Findings(corpus, problems, skipped(corpus), left_out, _root(data), labelled_by)
 
 
 def as_json(findings: Findings) -> dict[str, Any]:
+    ranking = [
+        {"file": sample.source, "line": sample.line, "clip": sample.name, "text": sample.text}
+        | {"heard": clip.text, "mismatch": round(clip.mismatch, 4)}
+        for clip in findings.ranking
+        for sample in [clip.sample]
+    ]
     return {
         "format": findings.corpus.format,
         "kept": sum(findings.splits.values()),
@@ -88,6 +124,8 @@ def as_json(findings: Findings) -> dict[str, Any]:
         "speakers": dict(findings.speakers.most_common()),
         "sample_rates": {str(rate): count for rate, count in findings.sample_rates.most_common()},
         "problems": [problem_record(problem) for problem in findings.problems],
+        **({"model_labelled_by": findings.labelled_by} if findings.labelled_by else {}),
+        **({"ranking": ranking} if findings.listener else {}),
     }
 
 
@@ -98,6 +136,12 @@ def as_text(findings: Findings) -> str:
     for (severity, kind), problems in groups.items():
         lines.append(f"{kind}: {counted(len(problems), severity)}")
         lines += [f"  {findings.short(str(problem))}" for problem in problems]
+        lines.append("")
+    if worst := findings.worst(RANKED_LINES):
+        lines.append(f"Least like their transcripts: {counted(len(worst), 'clip')} (--json ranks all)")
+        for clip in worst:
+            lines.append(f"  {findings.short(str(clip.problem))}")
+            lines += [f"    text:  {printable(clip.sample.text)}", f"    heard: {printable(clip.text) or '(nothing)'}"]
         lines.append("")
 
     splits, speakers = findings.splits, findings.speakers
@@ -112,6 +156,8 @@ def as_text(findings: Findings) -> str:
         "Audio dropped": span(findings.hours_dropped) * bool(findings.hours_dropped),
         "Speakers": f"{len(speakers):,}" if speakers else "none named",
         "Sample rates": ", ".join(f"{rate} Hz ({count:,})" for rate, count in findings.sample_rates.most_common()),
+        "Transcripts": printable(f"{MODEL_LABELLED} by {', '.join(findings.labelled_by)}") * bool(findings.labelled_by),
+        "Listened": findings.listened() if findings.ranking else "",
         "Errors": _tally(groups, "error"),
         "Warnings": _tally(groups, "warning"),
     }

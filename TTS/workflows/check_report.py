@@ -10,6 +10,7 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from TTS.audio.io import read_audio, resample, wav_bytes
+from TTS.data.labels import MODEL_LABELLED
 from TTS.data.load import require_not_data
 from TTS.data.sample import Problem, Sample
 from TTS.errors import SampleError
@@ -57,7 +58,8 @@ def write_report(findings: Findings, path: str | os.PathLike[str]) -> None:
     require_not_data(findings.corpus, path, "--report")
     name = os.path.basename(findings.root[:-1])
     title = _text(f"Data check: {name}" if name else "Data check")
-    where = _text(" · ".join(filter(None, [findings.root, f"format {findings.corpus.format}"])))
+    labels = [f"{MODEL_LABELLED} by {model}" for model in findings.labelled_by]
+    where = _text(" · ".join(filter(None, [findings.root, f"format {findings.corpus.format}", *labels])))
     write_text(
         path,
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
@@ -65,7 +67,7 @@ def write_report(findings: Findings, path: str | os.PathLike[str]) -> None:
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; style-src 'unsafe-inline'; media-src data:\">\n"
         f'<title>{title}</title><style>{_STYLE}</style></head>\n<body><h1>{title}</h1><p class="soft">{where}</p>\n'
-        f"{_totals(findings)}\n{_charts(findings)}\n{_problems(findings)}\n</body></html>\n",
+        f"{_totals(findings)}\n{_charts(findings)}\n{_ranking(findings)}{_problems(findings)}\n</body></html>\n",
     )
 
 
@@ -160,6 +162,17 @@ def _bars(counts: Sequence[tuple[str, int]]) -> str:
     return f'<div class="bars">{rows}</div>{more}'
 
 
+def _ranking(findings: Findings) -> str:
+    if not findings.ranking:
+        return ""
+    rows = "".join(
+        _row(findings, clip.problem, _player(clip.sample), clip.text or "(nothing)")
+        for clip in findings.worst(MAX_PLAYERS)
+    )
+    worst = f"<details open><summary><b>Least like their transcripts</b></summary>\n{rows}</details>" if rows else ""
+    return f'<h2>What was heard</h2><p class="soft">{_text(findings.listened())}.</p>{worst}\n'
+
+
 def _problems(findings: Findings) -> str:
     groups = findings.groups()
     if not groups:
@@ -182,10 +195,12 @@ def _problems(findings: Findings) -> str:
     )
 
 
-def _row(findings: Findings, problem: Problem, player: str) -> str:
+def _row(findings: Findings, problem: Problem, player: str, heard: str = "") -> str:
     place = f"{problem.file}:{problem.line}" if problem.line else problem.file
     text = problem.sample.text.strip() if problem.sample else ""
     quote = f'<blockquote dir="auto">{_text(text[:300])}{"…" * (len(text) > 300)}</blockquote>' if text else ""
+    if heard:
+        quote += f"<p><small>Heard:</small> <bdi>{_text(heard[:300])}{'…' * (len(heard) > 300)}</bdi></p>"
     return (
         f'<div class="row"><div class="what"><code>{_text(findings.short(place))}</code>'
         f"<p>{_text(findings.short(problem.message))}</p>{quote}</div>{player}</div>\n"

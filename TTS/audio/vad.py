@@ -1,0 +1,68 @@
+"""Where a recording of any length holds speech, by Silero VAD and by its level."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.metadata import distribution
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from TTS.audio.pauses import HOP_S, levels_db, quiet_runs
+
+RATE = 16000
+_CHUNK = 512  # samples that Silero judges at a time
+_LANE, _LEAD = 800 * _CHUNK, 40 * _CHUNK  # 25.6 s are judged after 1.3 s of context; both are whole hops
+_LANES = 16  # side by side, since one lane alone is mostly overhead
+_MAX_GAIN = 100
+_SPEECH = 0.35  # under Silero's usual 0.5: a breath that is kept does less harm than a syllable that is lost
+
+
+def find_speech(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """For each hop of `HOP_S`, whether someone speaks. `blocks` are at `RATE`.
+
+    Silero tells speech from music and noise, but talks over short pauses. The level finds those.
+    """
+    hop, lanes, found = round(HOP_S * RATE), _lanes(blocks), [np.zeros(0, bool)]
+    while batch := list(islice(lanes, _LANES)):
+        waves = np.zeros((len(batch), max(_CHUNK, *map(len, batch))), np.float32)
+        for row, lane in zip(waves, batch, strict=True):  # Silero misses quiet speech
+            row[: len(lane)] = lane * (0.5 / max(np.percentile(np.abs(lane[::4]), 99.9), 0.5 / _MAX_GAIN))
+        for lane, chances in zip(batch, speech_probabilities(waves.clip(-1, 1)), strict=True):
+            # Silero answers about two chunks late.
+            chances = np.maximum.reduce([np.pad(chances, (0, late), "edge")[late:] for late in range(3)])
+            levels = levels_db(lane, RATE)[_LEAD // hop :]
+            speech = chances[(np.arange(len(levels)) * hop + _LEAD) // _CHUNK] > _SPEECH
+            for start, end in quiet_runs(levels) if len(levels) else ():
+                speech[start:end] = False
+            found.append(speech)
+    return np.concatenate(found)
+
+
+def speech_probabilities(waves: np.ndarray) -> np.ndarray:
+    """[lanes, samples] to [lanes, chunks]."""
+    import torch
+
+    with torch.inference_mode():
+        return _silero().audio_forward(torch.from_numpy(waves), RATE).numpy()
+
+
+@cache
+def _silero() -> Any:
+    import torch
+
+    # Importing the package would limit torch to one thread, for the whole process.
+    file = distribution("silero-vad").locate_file("silero_vad/data/silero_vad.jit")
+    with warnings.catch_warnings(action="ignore"):  # that TorchScript is deprecated
+        return torch.jit.load(str(file), map_location="cpu").eval()
+
+
+def _lanes(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    held = np.zeros(_LEAD, np.float32)
+    for block in blocks:
+        held = np.concatenate([held, block])
+        while len(held) >= _LEAD + 1.5 * _LANE:  # the last lane is long enough to show its noise floor
+            yield held[: _LEAD + _LANE].copy()
+            held = held[_LANE:]
+    yield held

@@ -1,0 +1,73 @@
+"""`lyre check --listen`: rank clips by how far their transcripts are from what a model hears."""
+
+import logging
+import os
+import statistics
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from TTS.audio.io import read_audio
+from TTS.data import Sample
+from TTS.data.cache import cached_arrays
+from TTS.errors import DataError, InputError
+from TTS.stt.models import Recognizer
+from TTS.text.cleaners import is_english
+from TTS.workflows import load
+from TTS.workflows.check import SUSPECT, Findings, Heard
+
+logger = logging.getLogger(__name__)
+
+WAV2VEC2 = "facebook/wav2vec2-base-960h"
+
+
+def load_listener(name: str, language: str | None) -> Recognizer:
+    if name == WAV2VEC2:  # its files don't say so, and numbers are spelled out only for English
+        if language and not is_english(language):
+            raise InputError(f"{name} only knows English. Give a model for {language}.")
+        language = "en"
+    model = load.load_recognizer(name)
+    if language:
+        model.set_decoder(language=language)
+    return model
+
+
+def identity(name: str, model: Recognizer) -> list[object]:
+    """What saved output depends on. A run that has trained on since is another model."""
+    path = Path(name).expanduser()
+    files = sorted(path.iterdir()) if os.path.isdir(path) else [path]
+    stamps = [[file.name, file.stat().st_size, file.stat().st_mtime_ns] for file in files if os.path.isfile(file)]
+    return [stamps or name, model.config.inference_language]
+
+
+def listen(findings: Findings, name: str, language: str | None = None) -> Findings:
+    """Add the ranking of the usable clips. What is heard is cached, so a corrected text costs nothing to check."""
+    samples = [sample for sample in findings.corpus.samples if sample.audio_file]
+    if not samples:
+        raise DataError("--listen: the data holds codec tokens, and no audio. Give the recordings.")
+    model = load_listener(name, language)
+    rate = model.config.audio.sample_rate
+    if name in findings.labelled_by:
+        logger.warning("%s wrote these transcripts, and won't find its own mistakes. Listen with another model.", name)
+
+    def hear(sample: Sample) -> np.ndarray:
+        wave, _ = read_audio(sample.audio_file, rate, offset_s=sample.offset_s, duration_s=sample.segment_s)
+        return np.frombuffer(f"{model.transcribe_batch([wave])[0]}\n".encode(), np.uint8)
+
+    texts, ranking = cached_arrays("heard", {"model": identity(name, model)}, samples, hear, parallel=False), []
+    for index, sample in enumerate(samples):
+        if index in texts.failed:
+            continue
+        heard = texts[index].tobytes().decode().strip()
+        pair = (model.comparable(text, language or sample.language) for text in (sample.text, heard))
+        ranking.append(Heard(sample, heard, Levenshtein.normalized_distance(*pair)))
+    # Of equal shares, the longer text is the stronger evidence.
+    ranking.sort(key=lambda clip: (-clip.mismatch, -len(clip.sample.text)))
+    if ranking and statistics.median(clip.mismatch for clip in ranking) >= SUSPECT:
+        logger.warning(
+            "Most clips differ from what is heard. Are the rows shifted, or is %s for another language?", name
+        )
+    failed = [samples[index].problem(error.kind, str(error)) for index, error in texts.failed.items()]
+    return replace(findings, problems=failed + findings.problems, listener=name, ranking=ranking)
