@@ -22,7 +22,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("metadata", type=Path, help="LJSpeech's table of all 13,100 texts")
     parser.add_argument("out", type=Path)
-    parser.add_argument("--clips", type=int, default=2600, help="training clips; 600 make about an hour")
+    parser.add_argument("--clips", type=int, default=2150, help="training clips; 550 make about an hour")
     args = parser.parse_args()
 
     rows = [line.split("|") for line in args.metadata.read_text(encoding="utf-8").splitlines()]

@@ -16,6 +16,7 @@ TONES_HZ = {"do": 400, "re": 700, "mi": 1100, "fa": 1600}
 AUDIO = {"sample_rate": RATE, "resample": True, "fft_size": 256, "win_length": 256, "hop_length": 128, "num_mels": 20}
 SIZES = {
     "conformer_ctc": {"width": 32, "num_layers": 2, "num_heads": 2, "ff_expansion": 1, "subsampling": 2},
+    "deep_speech": {"width": 32},
     "speech_lm": {"num_codebooks": 2, "codebook_size": 16},
     "token_tts": {
         "width": 32,
@@ -53,7 +54,7 @@ def write_clips(folder, count=24, seed=0):
 
 
 def tiny_fields(model, data, out, **changes):
-    audio = AUDIO if model == "conformer_ctc" else AUDIO | {"griffin_lim_iters": 4, "power": 1.0}
+    audio = AUDIO | {"griffin_lim_iters": 4, "power": 1.0} if model in ("token_tts", "speech_lm") else AUDIO
     common = {"model": model, "output_path": str(out), "train_datasets": [{"path": str(data)}], "audio": audio}
     steps = {"max_steps": 4, "batch_size": 4, "eval_split_size": 4, "run_eval_steps": 1000, "lr": 0.005}
     return common | steps | SIZES.get(model, {}) | changes

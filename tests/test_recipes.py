@@ -8,6 +8,7 @@ import pytest
 
 from tests.layouts import LAYOUTS
 from tests.speech import write_clips
+from tests.stt.tiny import save_wav2vec2, save_whisper
 from TTS.api import load
 from TTS.config import load_config
 from TTS.workflows.corpus import checked_corpus, with_data
@@ -18,6 +19,9 @@ LAYOUT_OF = {"libritts": "libri_tts", "custom": "table", "demo": "ljspeech"}
 NARROW = {
     "speech_lm": {"frames_per_byte": 0.2},
     "conformer_ctc": {"width": 16, "num_layers": 1},
+    "deep_speech": {"width": 16},
+    "hf_ctc": {"frozen_layers": 1},
+    "whisper": {"window_s": 3},
     "token_tts": {"width": 16, "num_encoder_layers": 1, "num_decoder_layers": 1, "frames_per_byte": 0.2},
 }
 
@@ -34,6 +38,10 @@ def small(config, request, out):
     fields = NARROW[loaded.model] | {"output_path": out, "num_loader_workers": 0}
     if getattr(loaded, "codec", None) == "encodec":
         fields["codec_path"] = request.getfixturevalue("encodec_folder")
+    if loaded.model in ("hf_ctc", "whisper"):
+        fields["base_model"] = {"hf_ctc": save_wav2vec2, "whisper": save_whisper}[loaded.model](Path(f"{out}-base"))
+    if getattr(loaded, "judge", None) and loaded.judge.model:
+        fields |= {"judge.model": save_wav2vec2(Path(f"{out}-judge")), "judge.clips": 1}
     if loaded.model == "speech_lm":
         fields["base_model"] = request.getfixturevalue("tiny_lm")
     if getattr(loaded, "codec", None) == "xcodec2":  # its own tests cover it; here 65,536 codes would only cost time

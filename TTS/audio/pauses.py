@@ -8,11 +8,14 @@ import numpy as np
 HOP_S = 0.01
 QUIET_SHARE = 0.3  # a pause lies in this lowest part of the range from the noise floor to the speech
 MAX_RANGE_DB = 50  # of that range, or digital silence would make the room's noise count as speech
+MIN_DEPTH_DB = 12  # and at least this far under the speech, or it may be a soft syllable over music
 SHORT_PAUSE_S, LONG_PAUSE_S = 0.15, 0.6  # the first can't lie within a word; the second ends a sentence
 MARGIN_S = 0.3  # of a long pause, what is left before the speech
 OVERLAP_S = 2.0  # on each side of a cut where there is no pause
 SILENT_DB = -90  # a step of 16-bit audio
-STEADY_DB = 4  # noise and hum vary less than this; speech as loud as its noise varies more
+BANDS_HZ = (200, 800, 2000)  # where each starts
+STEADY_DB = 6  # noise and hum vary less than this; speech as loud as its noise varies more
+SHORTEST_STEADY_S = 0.5  # a shorter sound can be one steady vowel
 
 
 @dataclass(frozen=True)
@@ -33,20 +36,26 @@ def levels_db(wave: np.ndarray, rate: int) -> np.ndarray:
 
 
 def is_silent(wave: np.ndarray, rate: int) -> bool:
-    """Whether there is nothing but a steady background. Models would hear words in it, once it is turned up."""
-    levels = levels_db(wave, rate)
-    levels = levels[levels > SILENT_DB]
-    if not len(levels):
-        return True
-    # A shorter sound can be one steady vowel.
-    return len(levels) * HOP_S >= 0.5 and bool(levels.max() - np.percentile(levels, 10) < STEADY_DB)
+    """Whether there is nothing but a steady background. Models would hear words in it, once it is turned up.
+
+    Each band is judged by itself, since speech can stand out in one while noise drowns the others.
+    """
+    size = round(2 * HOP_S * rate)
+    frames = wave[: len(wave) // size * size].reshape(-1, size)
+    frames = frames[frames.std(axis=1) > 10 ** (SILENT_DB / 20)]
+    if len(frames) * size < SHORTEST_STEADY_S * rate:
+        return not len(frames)
+    power = np.abs(np.fft.rfft(frames * np.hanning(size))) ** 2
+    bands = np.add.reduceat(power, [hz * size // rate for hz in BANDS_HZ if hz < rate / 3], axis=1)
+    smoothed = np.lib.stride_tricks.sliding_window_view(bands, 5, axis=0).mean(axis=2)
+    return bool((smoothed.max(axis=0) <= np.percentile(smoothed, 10, axis=0) * 10 ** (STEADY_DB / 10)).all())
 
 
 def quiet_runs(levels: np.ndarray) -> np.ndarray:
     """The pauses, as [count, 2]: the first hop of each, and the one after its last."""
     floor, speech = np.percentile(levels, [10, 97])
     floor = max(floor, speech - MAX_RANGE_DB)
-    quiet = levels < floor + QUIET_SHARE * (speech - floor)
+    quiet = levels < min(floor + QUIET_SHARE * (speech - floor), speech - MIN_DEPTH_DB)
     return np.flatnonzero(np.diff(quiet, prepend=False, append=False)).reshape(-1, 2)
 
 

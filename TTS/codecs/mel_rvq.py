@@ -1,10 +1,14 @@
-"""A codec with no download: residual k-means over stacked log-mel frames, decoded by Griffin-Lim."""
+"""A codec with no download: residual k-means over stacked log-mel frames.
+
+To decode, a learned filter refines each frame from its neighbours, and Griffin-Lim makes the waveform.
+"""
 
 import hashlib
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,10 +21,12 @@ from TTS.utils.atomic import atomic_write
 
 logger = logging.getLogger(__name__)
 
-FRAMES_PER_CODE = 120  # how much of the corpus to fit on
+FRAMES_PER_CODE = 200  # how much of the corpus to fit on
 KMEANS_ITERATIONS = 12
 CHUNK_FRAMES = 4096  # keeps the table of distances small
-CODEBOOKS_FILE = "codebooks.npy"
+CONTEXT = 2  # frames on each side that the filter sees
+RIDGE = 0.02  # pulls the filter towards doing nothing, as a share of the variance of its inputs
+CODEBOOKS_FILE, FILTER_FILE = "codebooks.npy", "filter.npy"
 
 
 class MelRVQ(Codec):
@@ -39,7 +45,11 @@ class MelRVQ(Codec):
         self.num_codebooks = options.num_codebooks or 4
         self.codebook_size = options.codebook_size or 512
         self.spectrogram = Spectrogram(options.audio)
-        self._codebooks = None if saved is None else self._read(saved / CODEBOOKS_FILE)
+        self._codebooks, dim = None, self.hops * options.audio.num_mels
+        self._filter = torch.zeros((2 * CONTEXT + 1) * dim + 1, dim)
+        if saved:
+            self._codebooks = _read(saved / CODEBOOKS_FILE, (self.num_codebooks, self.codebook_size, dim))
+            self._filter = _read(saved / FILTER_FILE, self._filter.shape)
 
     @property
     def codebooks(self) -> Tensor:  # [codebooks, codes, hops * mels]
@@ -63,6 +73,8 @@ class MelRVQ(Codec):
             codebooks.append(_kmeans(residuals, self.codebook_size, generator))
             residuals = residuals - codebooks[-1][_nearest(residuals, codebooks[-1])]
         self._codebooks = torch.stack(codebooks)
+        errors = residuals.split([len(clip) for clip in clips])
+        self._filter = _fit_filter([clip - error for clip, error in zip(clips, errors, strict=True)], errors)
         self.fingerprint = hashlib.sha256(self._codebooks.numpy().tobytes()).hexdigest()[:16]
 
     def encode(self, wave: np.ndarray) -> np.ndarray:
@@ -73,27 +85,48 @@ class MelRVQ(Codec):
         return torch.stack(codes, dim=1).numpy()
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
-        stacked = self.codebooks.numpy()[np.arange(self.num_codebooks), codes].sum(axis=1)
-        return self.spectrogram.invert_mel(stacked.reshape(-1, self.options.audio.num_mels))
+        return self.spectrogram.invert_mel(self.decode_mel(codes))
+
+    def decode_mel(self, codes: np.ndarray) -> np.ndarray:
+        rough = torch.from_numpy(self.codebooks.numpy()[np.arange(self.num_codebooks), codes].sum(axis=1))
+        return (rough + _with_neighbours(rough) @ self._filter).reshape(-1, self.options.audio.num_mels).numpy()
 
     def code_vectors(self) -> np.ndarray:
         return self.codebooks.numpy()
 
     def save_weights(self, folder: Path) -> None:
-        with atomic_write(folder / CODEBOOKS_FILE) as file:
-            np.save(file, self.codebooks.numpy())
-
-    def _read(self, path: Path) -> Tensor:
-        shape = (self.num_codebooks, self.codebook_size, self.hops * self.options.audio.num_mels)
-        try:
-            return torch.from_numpy(np.load(path, allow_pickle=False).reshape(shape).astype(np.float32))
-        except (OSError, ValueError, EOFError) as error:
-            raise InputError(f"{path}: the codebooks can't be read ({error}). Restore the file.") from error
+        for name, weights in ((CODEBOOKS_FILE, self.codebooks), (FILTER_FILE, self._filter)):
+            with atomic_write(folder / name) as file:
+                np.save(file, weights.numpy())
 
     def _stack(self, wave: np.ndarray) -> Tensor:
         mel = self.spectrogram.mel(wave)
         mel = np.pad(mel, ((0, -len(mel) % self.hops), (0, 0)), mode="edge")
         return torch.from_numpy(np.ascontiguousarray(mel).reshape(len(mel) // self.hops, -1))
+
+
+def _read(path: Path, shape: Sequence[int]) -> Tensor:
+    try:
+        return torch.from_numpy(np.load(path, allow_pickle=False).reshape(shape).astype(np.float32))
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"{path}: the {path.stem} can't be read ({error}). Restore the file.") from error
+
+
+def _with_neighbours(frames: Tensor) -> Tensor:
+    """Each frame with those around it, and a 1 for the bias."""
+    index = (torch.arange(len(frames))[:, None] + torch.arange(-CONTEXT, CONTEXT + 1)).clamp(0, len(frames) - 1)
+    return torch.nn.functional.pad(frames[index].flatten(1), (0, 1), value=1)
+
+
+def _fit_filter(rough: Sequence[Tensor], errors: Sequence[Tensor]) -> Tensor:
+    """Ridge regression, from the sums of each clip's codes to what they miss."""
+    gram: Any = 0
+    cross: Any = 0
+    for inputs, wanted in zip(map(_with_neighbours, rough), errors, strict=True):
+        gram, cross = gram + (inputs.T @ inputs).double(), cross + (inputs.T @ wanted).double()
+    variance = float(torch.cat(list(rough)).var(0, correction=0).mean()) + 1e-6
+    ridge = variance * (RIDGE * gram[-1, -1] + len(gram))  # the last term keeps a tiny corpus from overfitting
+    return torch.linalg.solve(gram + ridge * torch.eye(len(gram)), cross).float()
 
 
 def _nearest(points: Tensor, centres: Tensor) -> Tensor:

@@ -74,6 +74,17 @@ class SelfAttention(nn.Module):
         return self.out(join_heads(F.scaled_dot_product_attention(queries, keys, values, visible, is_causal=causal)))
 
 
+class Dropout(nn.Dropout):
+    """On a CPU, torch draws a number per value, one by one. Here each draw of 64 bits serves four values."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.p and x.device.type == "cpu"):
+            return super().forward(x)
+        draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+        kept = draws[: x.numel()].view(x.shape) >= round((self.p - 0.5) * 2**16)
+        return x * kept.to(x.dtype).div_(1 - self.p)
+
+
 class FeedForward(nn.Sequential):
     def __init__(self, width: int, expansion: int) -> None:
         hidden = expansion * width

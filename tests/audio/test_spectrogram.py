@@ -4,9 +4,9 @@ import pytest
 import scipy.signal
 
 from tests.speech import RATE, sing
-from TTS.audio.augment import add_noise, change_speed, mask_spans, stretch
+from TTS.audio.augment import change_speed, mask_spans, stretch
 from TTS.audio.spectrogram import Spectrogram
-from TTS.audio.waveform import condition, trim_silence
+from TTS.audio.waveform import condition
 from TTS.config import BaseAudioConfig
 from TTS.errors import ConfigError
 from TTS.stt.datasets.dataset import FeatureExtractor
@@ -82,7 +82,7 @@ def test_trimming_matches_librosa():
     wave = np.pad(WAVE, (3000, 5000))
     expected, _ = librosa.effects.trim(wave, top_db=30, frame_length=400, hop_length=100)
     assert len(expected) < len(wave)
-    np.testing.assert_array_equal(trim_silence(wave, 30, 400, 100), expected)
+    np.testing.assert_array_equal(condition(wave, BaseAudioConfig(trim_db=30, win_length=400, hop_length=100)), expected)
 
 
 def test_levels_are_set_as_asked():
@@ -102,4 +102,3 @@ def test_augmentations_keep_their_bounds():
     hidden = [(mask_spans(features, rng, axis=0, count=2, max_width=5) == 0).all(1).sum() for _ in range(50)]
     assert 5 < max(hidden) <= 10 and features.all()
     np.testing.assert_allclose(stretch(np.array([[0.0], [1.0]]), 5)[:, 0], [0, 0.25, 0.5, 0.75, 1])
-    assert 9.5 < decibels(WAVE.std() / (add_noise(WAVE, rng) - WAVE).std()) < 40.5

@@ -36,6 +36,15 @@ def test_each_codebook_lowers_the_error():
     assert errors[0] > errors[1] > errors[2]
 
 
+def test_the_learned_filter_brings_new_audio_closer():
+    codec = new_codec(CodecOptions("mel_rvq", "", 1, 8, audio=BaseAudioConfig(**AUDIO, power=1.0)))
+    codec.fit(sing("do re mi fa re do", np.random.default_rng(seed)) for seed in range(40))
+    wave = sing("do re mi fa re do", np.random.default_rng(99))
+    codes, target = codec.encode(wave), codec._stack(wave).numpy()
+    rough, refined = codec.code_vectors()[0, codes[:, 0]], codec.decode_mel(codes).reshape(target.shape)
+    assert np.square(refined - target).mean() < 0.9 * np.square(rough - target).mean()
+
+
 def test_fitting_is_repeatable_and_survives_more_codes_than_frames():
     assert fitted().fingerprint == fitted().fingerprint != fitted(size=8).fingerprint
     assert torch.isfinite(fitted(size=1024).codebooks).all()
@@ -46,7 +55,8 @@ def test_a_saved_codec_gives_the_same_codes(tmp_path):
     save_codec(codec, tmp_path)
     loaded = open_codec(str(tmp_path))
     assert loaded.fingerprint == codec.fingerprint
-    np.testing.assert_array_equal(loaded.encode(sing("fa do")), codec.encode(sing("fa do")))
+    np.testing.assert_array_equal(loaded.encode(sing("fa do")), codes := codec.encode(sing("fa do")))
+    np.testing.assert_array_equal(loaded.decode(codes), codec.decode(codes))
 
 
 def test_damaged_pickled_or_newer_descriptions_are_refused(tmp_path):

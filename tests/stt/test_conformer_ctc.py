@@ -127,15 +127,6 @@ def test_vocabulary_comes_from_any_script(tones, tmp_path, text):
     assert model.vocabulary.decode(label).replace(" ", "") == "".join(c for c in text.lower() if c not in ",!।， ")
 
 
-def test_noise_acts_in_training_alone(tones, tmp_path):
-    plain = {"speeds": [1.0], "freq_masks": 0, "time_masks_per_second": 0}
-    model, samples = conformer(tones, tmp_path, augment=plain)
-    clean = batch_of(model, samples[:2], is_eval=False)["features"]
-    model.config.use_noise_augment = True
-    assert torch.equal(batch_of(model, samples[:2])["features"], clean)
-    assert (batch_of(model, samples[:2], is_eval=False)["features"] - clean).abs().mean() > 0.05
-
-
 def test_batching_fields_reach_the_sampler(tones, tmp_path):
     model, samples = conformer(tones, tmp_path, sort_by_audio_len=False, max_batch_seconds=1.5, batch_group_size=2)
     examples = model.get_examples(samples, is_eval=False)

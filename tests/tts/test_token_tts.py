@@ -1,44 +1,52 @@
+import itertools
 import json
 import logging
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.layouts import LAYOUTS
-from tests.speech import batch_of, build, tiny_config, write_clips
-from TTS.api import train
+from tests.speech import RATE, TONES_HZ, batch_of, build, tiny_config, write_clips
+from TTS.api import load, train
 from TTS.errors import InputError
-from TTS.tts.models.token_tts import off_diagonal
+from TTS.modeling.alignment import monotonic_path
 from TTS.tts.sampling import Sampling, pick
 from TTS.tts.takes import Prompt
 from TTS.workflows.corpus import checked_corpus
 
 
-def voice(data, folder, end_bias=0.0, **changes):
+def voice(data, folder, stay_bias=1.5, **changes):
     model, samples = build(tiny_config("token_tts", data, folder, **changes), folder)
-    model.requires_grad_(False).heads[0].bias[model.end] += end_bias
+    model.requires_grad_(False).move[-1].bias[0] += stay_bias
     return model, samples
 
 
-def scores(model, text, codes, speaker=0):
+def scores(model, text, codes, places, speaker=0):
     text = torch.tensor([list(text.encode())])
-    return model(text, torch.zeros_like(text, dtype=torch.bool), codes[None], torch.tensor([speaker]))[0]
+    code_logits, move_logits = model(text, text < 0, codes[None], torch.tensor([speaker]), places[None])
+    return code_logits, move_logits[0]
 
 
 @pytest.mark.parametrize("books", [1, 3])
 @pytest.mark.parametrize("sampling", [Sampling(0, repetition_penalty=3), Sampling(0.9, 5, 0.9)])
 def test_cached_generation_equals_uncached(tones, tmp_path, books, sampling):
-    model, _ = voice(tones, tmp_path, end_bias=-50, num_codebooks=books, max_frames=40)
+    model, _ = voice(tones, tmp_path, num_codebooks=books, max_frames=40)
     (take,) = model.generate([Prompt("do re mi", "bob", 7)], sampling)
     draws = torch.rand(41, books, generator=torch.Generator().manual_seed(7))
-    codes = torch.zeros(40, books, dtype=torch.long)
-    for frame in range(40):
+    codes, places, stays = torch.zeros(0, books, dtype=torch.long), [0], 1.0
+    while places[-1] < len("do re mi"):
+        codes = torch.cat([codes, torch.zeros(1, books, dtype=torch.long)])
         for book in range(books):
-            logits = scores(model, "do re mi", codes[: frame + 1], speaker=1)[book][:, frame]
-            said = torch.isin(torch.arange(logits.shape[1]), codes[:frame, book])[None]
-            codes[frame, book] = pick(logits, sampling, draws[frame, book][None], said)
-    assert len(codes.unique()) > 2
+            logits = scores(model, "do re mi", codes, torch.tensor(places), speaker=1)[0][book, -1:]
+            said = torch.isin(torch.arange(16), codes[:-1, book])[None]
+            codes[-1, book] = pick(logits, sampling, draws[len(codes) - 1, book][None], said)
+        moves = scores(model, "do re mi", codes, torch.tensor(places), speaker=1)[1][-1].softmax(0)
+        move, stays = (0, stays * moves[0]) if stays * moves[0] >= 0.5 else (1 + int(moves[1:].argmax()), 1.0)
+        places.append(places[-1] + move)
+    assert len(codes.unique()) > 2 and len(places) > len(set(places)) and take.ended
     np.testing.assert_array_equal(take.codes, codes)
 
 
@@ -57,28 +65,52 @@ def test_loss_covers_code_zero_and_the_end_but_no_padding(tones, tmp_path):
     model, samples = voice(tones, tmp_path)
     batch = batch_of(model, samples[:3])
     batch["tokens"][:, ::2] = 0
-    total, count = 0, 0
+    outputs, losses = model.train_step(batch)
+    code_total, move_total, count = 0, 0, 0
     for row, sample in enumerate(samples[:3]):
         codes = batch["tokens"][row][~batch["token_mask"][row]].view(-1, 3)
-        log_probs = [x[0].log_softmax(-1) for x in scores(model, sample.text, codes, batch["speakers"][row])]
-        total -= log_probs[0][-1, model.end]
-        total -= sum(log_probs[book][frame, code] for (frame, book), code in np.ndenumerate(codes.numpy()))
-        count += codes.numel() + 1
-    losses = model.train_step(batch)[1]
+        places = outputs["places"][row, : len(codes)]
+        assert (places[0], places[-1]) == (0, len(sample.text) - 1)
+        log_probs, moves = (
+            x.log_softmax(-1) for x in scores(model, sample.text, codes, places, batch["speakers"][row])
+        )
+        code_total -= sum(log_probs[book, frame, code] for (frame, book), code in np.ndenumerate(codes.numpy()))
+        move_total -= sum(moves[frame, move] for frame, move in enumerate([*places.diff(), 1]))  # 1 is the end
+        count += codes.numel()
     assert losses["loss_weight"] == count
-    torch.testing.assert_close(losses["code_loss"], total / count)
+    torch.testing.assert_close(losses["code_loss"], code_total / count)
+    torch.testing.assert_close(losses["move_loss"], 3 * move_total / count)
     model.config.loss_masking = False
-    assert model.train_step(batch)[1]["loss_weight"] > count
+    assert model.train_step(batch)[1]["move_loss"] > losses["move_loss"]
 
 
-def test_guided_attention_charges_only_for_leaving_the_diagonal():
-    sizes = torch.tensor([8])
-    assert off_diagonal(torch.eye(8)[None], sizes, sizes) == 0
-    assert off_diagonal(torch.eye(8).flip(0)[None], sizes, sizes) > 5
+@given(st.integers(0, 10**6))
+def test_the_monotonic_path_is_the_best_of_all(seed):
+    table, costs = np.random.default_rng(seed).normal(size=(2, 5, 4)).astype(np.float32), [0.1, 0.0, 0.7]
+    found = monotonic_path(table, np.array([5, 3]), np.array([4, 3]), costs)
+    for row, (frames, size) in enumerate([(5, 4), (3, 3)]):
+        moves = (steps for steps in itertools.product(range(3), repeat=frames - 1) if sum(steps) == size - 1)
+        paths = {tuple(np.cumsum([0, *steps])): sum(costs[step] for step in steps) for steps in moves}
+        best = max(paths, key=lambda path: table[row, range(frames), path].sum() - paths[path])
+        assert found[row].tolist() == [*best, *[size - 1] * (5 - frames)]
+
+
+def test_a_clip_of_far_more_bytes_than_frames_is_still_aligned(tones, tmp_path):
+    places = voice(tones, tmp_path)[0].aligner.search(torch.zeros(1, 4, 50), torch.tensor([4]), torch.tensor([50]))
+    assert places[0, 0] == 0 and places[0, -1] == 49 and (places.diff() > 0).all()
+
+
+def test_a_voice_learns_to_say_new_words_in_order(tmp_path):
+    write_clips(tmp_path / "data", count=60)
+    schedule = {"optimizer": "MuonAdamW", "lr": 0.02, "lr_scheduler": "WarmupCosineLR", "max_steps": 120}
+    model = load(train(tiny_config("token_tts", tmp_path / "data", tmp_path, dropout=0.0, batch_size=10, **schedule)))
+    speech = model.synthesize("fa do mi re", "ann", temperature=0)
+    peaks_hz = [np.abs(np.fft.rfft(part, RATE)).argmax() for part in np.array_split(speech.wave, 4)]
+    assert speech.ended and peaks_hz == pytest.approx([TONES_HZ[word] for word in ("fa", "do", "mi", "re")], rel=0.15)
 
 
 def test_a_voice_that_never_ends_stops_by_the_text_and_says_so(tones, tmp_path, caplog):
-    model, _ = voice(tones, tmp_path, end_bias=-50)
+    model, _ = voice(tones, tmp_path, stay_bias=50)
     with caplog.at_level(logging.WARNING):
         short, long = (model.synthesize(text, "ann", seed=0) for text in ("do", "do re mi fa"))
     assert not short.ended and "did not end by itself" in caplog.text
@@ -86,12 +118,12 @@ def test_a_voice_that_never_ends_stops_by_the_text_and_says_so(tones, tmp_path, 
 
 
 def test_a_voice_that_ends_at_once_still_makes_a_sound(tones, tmp_path):
-    speech = voice(tones, tmp_path, end_bias=50)[0].synthesize("do", "ann")
-    assert speech.ended and len(speech.wave) == 256
+    speech = voice(tones, tmp_path, stay_bias=-50)[0].synthesize("do", "ann")
+    assert speech.ended and len(speech.wave) in (256, 512)
 
 
 def test_seed_and_speaker_decide_the_take(tones, tmp_path):
-    model, _ = voice(tones, tmp_path, end_bias=-50)
+    model, _ = voice(tones, tmp_path)
     first, again, reseeded, other = (
         model.synthesize("do", *request).wave for request in [("ann", 1), ("ann", 1), ("ann", 2), ("bob", 1)]
     )
@@ -120,7 +152,6 @@ def test_bad_requests_are_explained(tones, tmp_path):
         (" ... ", "ann", "nothing to say"),
         ("do", "anne", "Did you mean ann"),
         ("do", None, "ann, bob"),
-        ("do " * 300, "ann", "Split it"),
     ]:
         with pytest.raises(InputError, match=message):
             model.synthesize(text, speaker)

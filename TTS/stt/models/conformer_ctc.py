@@ -6,15 +6,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from TTS.modeling.blocks import Convolution, FeedForward, Rotary, SelfAttention, padding_mask
+from TTS.modeling.blocks import Convolution, Dropout, FeedForward, Rotary, SelfAttention, padding_mask
 from TTS.modeling.sizing import Facts, audio_block, schedule
 from TTS.stt.configs import ConformerCTCConfig
 from TTS.stt.models.from_scratch import CTCModel
 
 HEARINGS_PER_PIECE = 30
 SIZES: list[tuple[float, dict[str, int], float]] = [  # from so many hours on: the size, and its learning rate
-    (300, {"width": 256, "num_layers": 18, "kernel_size": 31}, 1.5e-3),
-    (20, {"width": 176, "num_layers": 17, "kernel_size": 31}, 2e-3),
+    (300, {"width": 256, "num_layers": 19, "kernel_size": 31}, 1.5e-3),
+    (20, {"width": 176, "num_layers": 18, "kernel_size": 31}, 2e-3),
     (3, {"width": 144, "num_layers": 6, "ff_expansion": 2}, 4e-3),
     (0, {"width": 96, "num_layers": 4, "num_heads": 2, "ff_expansion": 1, "kernel_size": 9}, 8e-3),
 ]
@@ -110,7 +110,7 @@ class ConformerBlock(nn.Module):
         self.convolution = Convolution(config.width, config.kernel_size)
         self.last = FeedForward(config.width, config.ff_expansion)
         self.norm = nn.LayerNorm(config.width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         # The block starts as its convolution alone: CTC finds the alignment sooner from local evidence.
         for layer in (self.first[-1], self.attention.out, self.last[-1]):
             for weight in layer.parameters():

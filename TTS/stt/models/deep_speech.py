@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from TTS.modeling.blocks import Dropout
 from TTS.modeling.sizing import Facts, audio_block, schedule
 from TTS.stt.configs import DeepSpeechConfig
 from TTS.stt.models.from_scratch import CTCModel
@@ -48,4 +49,4 @@ class DeepSpeech(CTCModel):
 
 
 def _dense(inputs: int, config: DeepSpeechConfig) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, config.width), nn.Hardtanh(0, config.relu_clip), nn.Dropout(config.dropout))
+    return nn.Sequential(nn.Linear(inputs, config.width), nn.Hardtanh(0, config.relu_clip), Dropout(config.dropout))

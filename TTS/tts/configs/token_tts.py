@@ -9,7 +9,7 @@ from TTS.tts.configs.base import BaseTTSConfig
 
 @dataclass
 class TokenTTSConfig(BaseTTSConfig):
-    """An encoder-decoder transformer from text bytes to codec frames."""
+    """An autoregressive transformer from text bytes to codec frames."""
 
     model: str = setting("token_tts", "The registered name of the model.", fixed=True)
     width: int = setting(256, "Size of the hidden state.", fixed=True, at_least=2)
@@ -24,7 +24,9 @@ class TokenTTSConfig(BaseTTSConfig):
     frame_dropout: float = setting(
         0.2, "Share of past frames hidden in training, so that the model must read the text.", at_least=0, at_most=0.9
     )
-    guided_attention: float = setting(1.0, "Weight of the loss that keeps attention near the diagonal.", at_least=0)
+    max_advance: int | None = setting(
+        None, "The most bytes that one frame can speak. None follows the pace.", fixed=True, derived=True, at_least=1
+    )
 
     def check_values(self) -> None:
         super().check_values()

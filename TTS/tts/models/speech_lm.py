@@ -20,6 +20,7 @@ from TTS.modeling.lora import FrozenWeights, LoraConfig, add_lora, merge_lora
 from TTS.modeling.sizing import Facts, voice_audio_block, voice_schedule
 from TTS.text.tokenizer import load_tokenizer, save_tokenizer
 from TTS.tts.configs import SpeechLMConfig
+from TTS.tts.configs.base import JudgeConfig
 from TTS.tts.datasets.examples import spoken_text
 from TTS.tts.datasets.sequences import SequenceExamples, Template, voice_description
 from TTS.tts.models import language_model
@@ -207,7 +208,7 @@ class SpeechLM(Voice):
         save_tokenizer(self.tokenizer.to_fast() if hasattr(self.tokenizer, "to_fast") else self.tokenizer, folder)
         # An export is made to be shared, so it doesn't tell where anything lay.
         config.base_model = config.tokenizer = config.codec_path = ""
-        config.text_datasets = []
+        config.text_datasets, config.judge = [], JudgeConfig()
         if self.codec.fingerprint != self.codec.options.path:  # a hub model is known by its id
             self.codec.options = dataclasses.replace(self.codec.options, path="")
         save_codec(self.codec, folder)

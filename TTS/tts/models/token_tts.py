@@ -1,16 +1,17 @@
-"""An encoder-decoder transformer from text bytes to codec frames.
+"""An autoregressive transformer from text bytes to codec frames, which reads with a finger on the text.
 
-The decoder takes one step per frame. A small head then draws that frame's codes one after another, each knowing the
-ones before it, so that more codebooks cost no more attention.
+The decoder takes one step per frame, and is shown the byte that is being spoken. A small head draws the frame's codes
+one after another, and then says how far the finger moves. It can only go forwards, so no word is said twice, and the
+move past the last byte is the end token. In training, a small aligner finds where the finger was.
 """
 
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -19,39 +20,23 @@ from torch.nn.utils.rnn import pad_sequence
 from TTS.codecs import Codec
 from TTS.data import Corpus, Problem, Sample
 from TTS.errors import InputError
-from TTS.modeling.blocks import (
-    Convolution,
-    FeedForward,
-    KVCache,
-    Rotary,
-    SelfAttention,
-    join_heads,
-    padding_mask,
-    split_heads,
-)
+from TTS.modeling.blocks import Convolution, Dropout, FeedForward, KVCache, Rotary, SelfAttention, padding_mask
 from TTS.modeling.figures import heatmap
 from TTS.modeling.sizing import Facts, voice_audio_block, voice_schedule
 from TTS.text import plain_words
 from TTS.tts.configs import TokenTTSConfig
 from TTS.tts.datasets.examples import TokenExamples, spoken_text
+from TTS.tts.models.aligner import Aligner
 from TTS.tts.models.base import Voice
+from TTS.tts.models.code_rows import CodeRows
 from TTS.tts.sampling import Sampling, pick, uniform_draws
 from TTS.tts.takes import Endings, Prompt, Take
 
 logger = logging.getLogger(__name__)
 
 BYTES = 256
-GUIDE_WIDTH = 0.2  # how far attention may stray from the diagonal at little cost, as a share of the text
-IGNORE = -100
-
-
-@dataclass(frozen=True)
-class Text:
-    """The encoded text, as the decoder sees it."""
-
-    states: Tensor  # [batch, bytes, width]
-    padding: Tensor
-    rotary: Rotary  # each byte sits at the frame where an even pace would speak it
+MAX_DWELL = 63  # frames on one byte that the decoder can count
+FASTEST_PACE = 2.5  # as a multiple of the mean; the finger can keep up with that
 
 
 class TokenTTS(Voice):
@@ -59,123 +44,126 @@ class TokenTTS(Voice):
 
     def __init__(self, config: TokenTTSConfig, codec: Codec) -> None:
         super().__init__(config, codec)
-        width, books, size = config.width, codec.num_codebooks, codec.codebook_size
-        self.end = size  # one more class of the first codebook
+        width, books, self.max_advance = config.width, codec.num_codebooks, _max_advance(config)
         self.byte_embedding = nn.Embedding(BYTES, width)
+        self.speaker_embedding = nn.Embedding(len(self.speakers), width)
+        self.aligner = Aligner(width, codec, self.max_advance)
         self.encoder = nn.ModuleList(EncoderBlock(config) for _ in range(config.num_encoder_layers))
         self.encoder_norm = nn.LayerNorm(width)
-        self.speaker_embedding = nn.Embedding(len(self.speakers), width)
-        self.code_embedding = nn.Embedding(books * size, width)
-        self.start = nn.Parameter(torch.zeros(width))
+        self.code_embedding = CodeRows(codec, books, width, summed=True)
+        self.dwell_embedding = nn.Embedding(MAX_DWELL + 1, width)
         self.decoder = nn.ModuleList(DecoderBlock(config) for _ in range(config.num_decoder_layers))
         self.decoder_norm = nn.LayerNorm(width)
-        self.within_frame = FeedForward(width, 2)
-        self.heads = nn.ModuleList(nn.Linear(width, size + (book == 0)) for book in range(books))
-        for weight in (self.speaker_embedding.weight, self.code_embedding.weight, self.start):
-            nn.init.normal_(weight, std=0.2)
+        self.within_frame = FeedForward(width, 1)
+        self.code_outputs = CodeRows(codec, books, width, summed=False)
+        self.code_bias = nn.Parameter(torch.zeros(books, 1, codec.codebook_size))
+        self.move = nn.Sequential(nn.Linear(width, width), nn.SiLU(), nn.Linear(width, self.max_advance + 1))
+        for embedding in (self.speaker_embedding, self.dwell_embedding):
+            nn.init.normal_(embedding.weight, std=0.2)
 
-    def forward(self, text: Tensor, text_padding: Tensor, codes: Tensor, speakers: Tensor) -> Any:  # type: ignore[override]
-        """Score `codes`, [batch, frames, codebooks], and one frame more for the end.
+    def forward(self, text: Tensor, padding: Tensor, codes: Tensor, speakers: Tensor, places: Tensor) -> Any:  # type: ignore[override]
+        """Score `codes`, [batch, frames, codebooks], where each frame speaks the byte that `places` gives.
 
-        Returns logits per codebook, each [batch, frames + 1, classes], and the guided heads' attention over the bytes.
+        Returns the logits of the codes, [codebooks, batch * frames, codes], and of the move after each frame.
         """
-        embedded = self._embed(codes)  # [batch, frames, codebooks, width]
-        past = embedded.sum(2)
+        embedded = _look_up(self.code_embedding(), codes).cumsum(2)  # [batch, frames, codebooks, width]
+        past = F.pad(embedded[:, :-1, -1], (0, 0, 1, 0))
         if self.training and self.config.frame_dropout:
             past = past * (torch.rand_like(past[..., :1]) >= self.config.frame_dropout)
-        inputs = torch.cat([self.start.expand(len(past), 1, -1), past], dim=1)
-        states, attention = self._decode(inputs, speakers, self._encode(text, text_padding))
-        known = F.pad(embedded[:, :, :-1].cumsum(2), (0, 0, 1, 0, 0, 1))  # the earlier codes of the same frame
-        mixed = self._mix(states[:, :, None] + known).unbind(2)
-        return [head(x) for head, x in zip(self.heads, mixed, strict=True)], attention
+        frames = torch.arange(places.shape[1], device=places.device)
+        arrivals = (frames * (places != places.roll(1, dims=1))).cummax(1).values
+        states = self._decode(past, self._encode(text, padding, speakers), places, frames - arrivals)
+        known = F.pad(embedded[:, :, :-1], (0, 0, 1, 0))  # the earlier codes of the same frame
+        mixed = self._mix(states[:, :, None] + known).flatten(0, 1).transpose(0, 1)
+        return torch.baddbmm(self.code_bias, mixed, self.code_outputs().mT), self.move(states + embedded[:, :, -1])
 
-    def _rotary(self, positions: Tensor) -> Rotary:
+    def _rotary(self, first: int, x: Tensor) -> Rotary:
+        positions = torch.arange(first, first + x.shape[1], device=x.device)
         return Rotary.at(positions, self.config.width // self.config.num_heads)
 
-    def _embed(self, codes: Tensor) -> Tensor:
-        return self.code_embedding(codes + self.end * torch.arange(codes.shape[-1], device=codes.device))
+    def _embed(self, text: Tensor, speakers: Tensor) -> Tensor:
+        return self.byte_embedding(text) + self.speaker_embedding(speakers)[:, None]
 
-    def _encode(self, text: Tensor, padding: Tensor) -> Text:
-        positions = torch.arange(text.shape[1], device=text.device)
-        x, rotary = self.byte_embedding(text), self._rotary(positions)
+    def _encode(self, text: Tensor, padding: Tensor, speakers: Tensor) -> Tensor:
+        x, rotary = self._embed(text, speakers), self._rotary(0, text)
         for block in self.encoder:
             x = block(x, rotary, padding)
-        return Text(self.encoder_norm(x), padding, self._rotary(positions * self.config.frames_per_byte))
+        return self.encoder_norm(x)
 
     def _decode(
-        self, inputs: Tensor, speakers: Tensor, text: Text, caches: Sequence["DecoderCache"] = ()
-    ) -> tuple[Tensor, Tensor]:
-        first = caches[0].frames.length if caches else 0
-        rotary = self._rotary(torch.arange(first, first + inputs.shape[1], device=inputs.device))
-        x, attentions = inputs + self.speaker_embedding(speakers)[:, None], []
+        self, past: Tensor, text: Tensor, places: Tensor, dwell: Tensor, caches: Sequence[KVCache] = ()
+    ) -> Tensor:
+        """`dwell` counts the frames that were spent on the same byte before."""
+        x = past + text.gather(1, places[..., None].expand_as(past)) + self.dwell_embedding(dwell.clamp(max=MAX_DWELL))
+        rotary = self._rotary(caches[0].length if caches else 0, x)
         for index, block in enumerate(self.decoder):
-            x, attention = block(x, rotary, text.states, text.padding, text.rotary, caches[index] if caches else None)
-            attentions.append(attention)
-        return self.decoder_norm(x), torch.stack(attentions).mean(0)
+            x = block(x, rotary, caches[index] if caches else None)
+        return self.decoder_norm(x)
 
     def _mix(self, x: Tensor) -> Tensor:
         return x + self.within_frame(x)
 
     def train_step(self, batch: dict[str, Any], criterion: Any = None, optimizer_idx: int | None = None) -> Any:
-        books, frames = self.codec.num_codebooks, batch["lengths"]
-        codes = batch["tokens"].unflatten(1, (-1, books))
-        logits, attention = self(batch["text_tokens"], batch["text_mask"], codes, batch["speakers"])
+        text, padding, speakers, frames = (batch[name] for name in ("text_tokens", "text_mask", "speakers", "lengths"))
+        codes = batch["tokens"].unflatten(1, (-1, self.codec.num_codebooks))
+        places, fits = self.aligner(self._embed(text, speakers), padding, codes[..., 0], frames)
+        code_logits, move_logits = self(text, padding, codes, speakers, places)
 
-        # Targets are masked by position, never by id: 0 is both a code and the padding.
-        positions = torch.arange(codes.shape[1] + 1, device=codes.device)
-        after = positions >= frames[:, None]
-        ending = after if self.config.loss_masking is False else positions == frames[:, None]
-        targets = F.pad(codes, (0, 0, 0, 1)).masked_fill(after[..., None], IGNORE)
-        targets[..., 0].masked_fill_(ending, self.end)
-        count = (targets != IGNORE).sum()
-        totals = [
-            F.cross_entropy(scores.flatten(0, 1).float(), targets[..., book].flatten(), reduction="sum")
-            for book, scores in enumerate(logits)
-        ]
-        code_loss = torch.stack(totals).sum() / count
-        attention_loss = books * off_diagonal(attention, frames + 1, (~batch["text_mask"]).sum(1)) / count
-        return {"attention": attention.detach()}, {
-            "loss": code_loss + self.config.guided_attention * attention_loss,
-            "loss_weight": count,
-            "code_loss": code_loss.detach(),
-            "attention_loss": attention_loss.detach(),
-        }
+        real = ~padding_mask(frames, codes.shape[1])  # by position, never by id: 0 is both a code and the padding
+        following = F.pad(places[:, 1:], (0, 1)).where(F.pad(real[:, 1:], (0, 1)), (~padding).sum(1, keepdim=True))
+        moves = (following - places).clamp(max=self.max_advance)
+        code_losses = F.cross_entropy(
+            code_logits.flatten(0, 1).float(), codes.movedim(2, 0).flatten(), reduction="none"
+        )
+        move_losses = F.cross_entropy(move_logits.float().transpose(1, 2), moves, reduction="none")
+        count = real.sum()
+        code_loss = (code_losses.view(-1, *real.shape).mean(0) * real).sum() / count
+        move_loss = (move_losses if self.config.loss_masking is False else move_losses * real).sum() / count
+        alignment_loss = -(fits * real).sum() / count
+        parts = {"code_loss": code_loss, "move_loss": move_loss, "alignment_loss": alignment_loss}
+        loss = code_loss + (move_loss + alignment_loss) / self.codec.num_codebooks  # every choice weighs the same
+        losses = {"loss": loss, "loss_weight": count * self.codec.num_codebooks}
+        return {"places": places}, losses | {name: value.detach() for name, value in parts.items()}
 
     def eval_log(self, batch: dict[str, Any], outputs: dict[str, Any], logger: Any, steps: int) -> None:
-        attention = outputs["attention"][0, : batch["lengths"][0] + 1][:, ~batch["text_mask"][0]]
-        logger.eval_figures(steps, {"alignment": heatmap(attention.float().cpu().numpy(), "text byte")})
+        places = outputs["places"][0, : batch["lengths"][0]].cpu().numpy()
+        logger.eval_figures(steps, {"alignment": heatmap(np.eye(places[-1] + 1)[places], "text byte")})
 
     def generate(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Take]:
-        device, books = self.device, self.codec.num_codebooks
-        texts = [torch.tensor(list(prompt.text.encode())) for prompt in prompts]
-        sizes = torch.tensor([len(text) for text in texts])
-        text = self._encode(
-            pad_sequence(texts, batch_first=True).to(device), padding_mask(sizes, int(sizes.max())).to(device)
-        )
+        device, books, rows = self.device, self.codec.num_codebooks, len(prompts)
+        texts = [torch.tensor(list(prompt.text.encode()), device=device) for prompt in prompts]
+        sizes, text = torch.tensor(list(map(len, texts)), device=device), pad_sequence(texts, batch_first=True)
         speakers = torch.tensor([self.speakers.index(prompt.speaker) for prompt in prompts], device=device)
+        text = self._encode(text, padding_mask(sizes, text.shape[1]), speakers)
         limits = [self.frame_limit(prompt.text) for prompt in prompts]
         draws = uniform_draws([prompt.seed for prompt in prompts], limits, books).to(device)
 
-        caches = [DecoderCache(KVCache(len(draws))) for _ in self.decoder]
-        said = torch.zeros(len(prompts), books, self.end + 1, dtype=torch.bool, device=device)
-        inputs, frames, endings = self.start.expand(len(prompts), 1, -1), [], Endings(limits, device)
+        embeddings, outputs = self.code_embedding(), self.code_outputs()
+        caches, endings, frames = [KVCache(len(draws)) for _ in self.decoder], Endings(limits, device), []
+        said = torch.zeros(rows, books, self.codec.codebook_size, dtype=torch.bool, device=device)
+        place, dwell, stays = torch.zeros_like(sizes), torch.zeros_like(sizes), torch.ones(rows, device=device)
+        known = torch.zeros_like(text[:, 0])
         for step, frame_draws in enumerate(draws):
-            states, _ = self._decode(inputs, speakers, text, caches)
-            codes = self._draw_frame(states[:, 0], sampling, frame_draws, said, may_end=step > 0)
-            if endings.all_over(step, codes[:, 0] == self.end):
+            if endings.all_over(step, place >= sizes):
                 break
-            frames.append(codes % self.end)
+            place = torch.minimum(place, sizes - 1)
+            state = self._decode(known[:, None], text, place[:, None], dwell[:, None], caches)[:, 0]
+            codes, known = [], torch.zeros_like(known)
+            for book in range(books):
+                logits = F.linear(self._mix(state + known), outputs[book], self.code_bias[book, 0])
+                codes.append(pick(logits, sampling, frame_draws[:, book], said[:, book]))
+                known = known + embeddings[book, codes[-1]]
+            frames.append(torch.stack(codes, dim=1))
             said.scatter_(2, frames[-1][..., None], True)
-            inputs = self._embed(frames[-1]).sum(1, keepdim=True)
+            # Each byte gets its median length. The likeliest move is always to stay, and a drawn one makes it stumble.
+            moves = self.move(state + known).float().softmax(-1)
+            leaves = (stays := stays * moves[:, 0]) < 0.5
+            place, dwell, stays = (
+                place + leaves * (1 + moves[:, 1:].argmax(-1)),
+                ~leaves * (dwell + 1),
+                stays.where(~leaves, 1),
+            )
         return endings.cut(torch.stack(frames, dim=1))
-
-    def _draw_frame(self, state: Tensor, sampling: Sampling, draws: Tensor, said: Tensor, *, may_end: bool) -> Tensor:
-        codes = []
-        for book, head in enumerate(self.heads):
-            count = self.end + (book == 0 and may_end)
-            codes.append(pick(head(self._mix(state))[:, :count], sampling, draws[:, book], said[:, book, :count]))
-            state = state + self.code_embedding(codes[-1] % self.end + book * self.end)
-        return torch.stack(codes, dim=1)
 
     def get_examples(self, samples: Sequence[Sample], *, is_eval: bool) -> TokenExamples:
         return TokenExamples(self.config, samples, self.codec, is_eval)
@@ -192,7 +180,7 @@ class TokenTTS(Voice):
     @classmethod
     def review_with(cls, config: TokenTTSConfig, corpus: Corpus, codec: Codec, origin: Path | None) -> list[Problem]:
         seen = set(config.alphabet or "").union(*(spoken_text(sample, config) for sample in corpus.train))
-        config.alphabet = "".join(sorted(seen))
+        config.alphabet, config.max_advance = "".join(sorted(seen)), _max_advance(config)
         return []
 
     @classmethod
@@ -229,12 +217,12 @@ class TokenTTS(Voice):
         }
 
 
-def off_diagonal(attention: Tensor, frames: Tensor, text_bytes: Tensor) -> Tensor:
-    """Guided attention (Tachibana et al., 2018): the weight that falls far from an even pace, summed over frames."""
-    spoken = (torch.arange(attention.shape[1], device=attention.device) + 0.5) / frames[:, None]
-    read = (torch.arange(attention.shape[2], device=attention.device) + 0.5) / text_bytes[:, None]
-    cost = 1 - torch.exp(-((spoken[:, :, None] - read[:, None, :]) ** 2) / (2 * GUIDE_WIDTH**2))
-    return ((attention * cost).sum(2) * (spoken < 1)).sum()
+def _max_advance(config: TokenTTSConfig) -> int:
+    return config.max_advance or max(2, math.ceil(FASTEST_PACE / (config.frames_per_byte or 1)))
+
+
+def _look_up(rows: Tensor, codes: Tensor) -> Tensor:
+    return F.embedding(codes + rows.shape[1] * torch.arange(len(rows), device=codes.device), rows.flatten(0, 1))
 
 
 class EncoderBlock(nn.Module):
@@ -243,7 +231,7 @@ class EncoderBlock(nn.Module):
         self.convolution = Convolution(config.width, kernel_size=7)
         self.attention = SelfAttention(config.width, config.num_heads)
         self.feed_forward = FeedForward(config.width, config.ff_expansion)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def forward(self, x: Tensor, rotary: Rotary, padding: Tensor) -> Tensor:
         x = x + self.dropout(self.convolution(x, padding))
@@ -251,39 +239,13 @@ class EncoderBlock(nn.Module):
         return x + self.dropout(self.feed_forward(x))
 
 
-@dataclass
-class DecoderCache:
-    frames: KVCache
-    text: tuple[Tensor, Tensor] | None = None  # keys and values
-
-
 class DecoderBlock(nn.Module):
     def __init__(self, config: TokenTTSConfig) -> None:
         super().__init__()
-        width, self.heads = config.width, config.num_heads
-        self.attention = SelfAttention(width, self.heads)
-        self.text_query = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
-        self.text_key_value = nn.Linear(width, 2 * width)
-        self.text_out = nn.Linear(width, width)
-        self.feed_forward = FeedForward(width, config.ff_expansion)
-        self.dropout = nn.Dropout(config.dropout)
+        self.attention = SelfAttention(config.width, config.num_heads)
+        self.feed_forward = FeedForward(config.width, config.ff_expansion)
+        self.dropout = Dropout(config.dropout)
 
-    def forward(
-        self, x: Tensor, rotary: Rotary, text: Tensor, padding: Tensor, text_rotary: Rotary, cache: DecoderCache | None
-    ) -> tuple[Tensor, Tensor]:
-        """Also returns where the first head looks in the text. It is the one that guided attention trains."""
-        x = x + self.dropout(self.attention(x, rotary, None, cache.frames if cache else None))
-
-        if cache and cache.text:
-            keys, values = cache.text
-        else:
-            keys, values = split_heads(self.text_key_value(text), 2 * self.heads).chunk(2, dim=1)
-            keys = text_rotary(keys)
-            if cache:
-                cache.text = keys, values
-        queries = rotary(split_heads(self.text_query(x), self.heads))
-        read = F.scaled_dot_product_attention(queries, keys, values, ~padding[:, None, None, :])
-        x = x + self.dropout(self.text_out(join_heads(read)))
-        scores = queries[:, 0] @ keys[:, 0].mT / math.sqrt(keys.shape[-1])
-
-        return x + self.dropout(self.feed_forward(x)), scores.masked_fill(padding[:, None, :], -math.inf).softmax(-1)
+    def forward(self, x: Tensor, rotary: Rotary, cache: KVCache | None) -> Tensor:
+        x = x + self.dropout(self.attention(x, rotary, None, cache))
+        return x + self.dropout(self.feed_forward(x))

@@ -1,0 +1,43 @@
+"""Which byte of its text each frame of a training clip speaks."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from TTS.codecs import Codec
+from TTS.modeling.alignment import monotonic_path
+from TTS.modeling.blocks import Convolution
+from TTS.tts.models.code_rows import CodeRows
+
+SKIP_COST = 2.0  # in nats, per byte that gets no frame
+STRAY_SHARE = 0.2  # of the text: a frame that far from an even pace costs half a nat
+
+
+class Aligner(nn.Module):
+    """Each byte, with its near neighbours alone, predicts the first code of the frames that speak it.
+
+    It learns from the likeliest path under its own predictions, as in Glow-TTS (Kim et al., 2020). At first it knows
+    nothing, and that path is an even pace.
+    """
+
+    def __init__(self, width: int, codec: Codec, max_advance: int) -> None:
+        super().__init__()
+        self.context, self.norm = Convolution(width, kernel_size=5), nn.LayerNorm(width)
+        self.codes, self.max_advance = CodeRows(codec, 1, width, summed=False), max_advance
+
+    def forward(self, text: Tensor, padding: Tensor, codes: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """For embedded `text` and `codes` of [batch, frames]: each frame's byte, and its log-probability there."""
+        logits = self.norm(text + self.context(text, padding)) @ self.codes()[0].T
+        scores = logits.float().log_softmax(-1).gather(2, codes[:, None].expand(-1, text.shape[1], -1)).mT
+        places = self.search(scores.detach(), frames, (~padding).sum(1))
+        return places, scores.gather(2, places[..., None])[..., 0]
+
+    def search(self, scores: Tensor, frames: Tensor, sizes: Tensor) -> Tensor:
+        """The search is a loop over frames, which a CPU does faster than a GPU."""
+        spoken = (torch.arange(scores.shape[1], device=scores.device) + 0.5) / frames[:, None]
+        read = (torch.arange(scores.shape[2], device=scores.device) + 0.5) / sizes[:, None]
+        scores = scores.nan_to_num() - ((spoken[:, :, None] - read[:, None]) / STRAY_SHARE).square() / 2
+        counts, lengths = frames.cpu().numpy(), sizes.cpu().numpy()
+        reach = max(self.max_advance, int(np.ceil(lengths / np.maximum(counts - 1, 1)).max()))  # for any clip's pace
+        costs = [SKIP_COST * max(0, move - 1) + 100 * max(0, move - self.max_advance) for move in range(reach + 1)]
+        return torch.from_numpy(monotonic_path(scores.cpu().numpy(), counts, lengths, costs)).to(scores.device)
