@@ -102,10 +102,10 @@ def _speeches(cues: list[tuple[int, str]]) -> Iterator[tuple[int, str, bool]]:
     rows = []
     for number, cue in cues:
         for line in _VOICE.sub(lambda voice: f"\n{voice[0]}", re.sub(r"\[[^\[\]]*\]", " ", cue)).split("\n"):
-            voice = _VOICE.match(line)
+            tag = _VOICE.match(line)
             line = _SOUND.sub(" ", html.unescape(_MARKUP.sub("", line)))
             mark = _TURN.match(line)
-            rows.append((number, voice[1] if voice else "", bool(mark), line[mark.end() if mark else 0 :]))
+            rows.append((number, tag[1] if tag else "", bool(mark), line[mark.end() if mark else 0 :]))
     labels = Counter(label[1] for *_, line in rows if (label := _NAME.match(line)))
     # "Listen: it's late" has no name in it. A name is in capitals, or is used again.
     names = {name for name, count in labels.items() if name.isupper() or (count > 1 and name.istitle())}

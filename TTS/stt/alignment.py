@@ -66,7 +66,7 @@ def compact(log_probs: np.ndarray, vocabulary: Vocabulary, start_s: float, frame
     silent = np.array([not text.strip() for text in vocabulary.texts])
     log_probs = log_probs[:, : len(silent)].astype(np.float32)
     gains = np.where(silent, 0, log_probs - log_probs.max(axis=1, keepdims=True) + MAX_COST).clip(min=0)
-    sure = ~gains.any(axis=1)
+    sure = gains.max(axis=1) == 0
     gains[:, vocabulary.blank_id] = (log_probs[:, silent].max(axis=1) - log_probs.max(axis=1) + MAX_COST).clip(min=0)
     kept = np.flatnonzero(~(sure & np.append(False, sure[:-1])))
     spaces = np.cumsum(np.array([text == " " for text in vocabulary.texts])[log_probs.argmax(axis=1)])

@@ -101,6 +101,23 @@ def test_a_misread_sentence_is_left_out(tmp_path, said, kind):
     record(tmp_path / "talk.wav", *paused(SAID[0], said, SAID[2]))
     texts, found = prepare("talk.wav", "--text", "book.txt", "--max-mismatch", "0.1")
     assert texts == [WRITTEN[0], WRITTEN[2]] and kinds(found) == [kind] and found["left_out"][0]["heard"] == said
+    assert found["left_out"][0]["text"] == WRITTEN[1]
+
+
+@pytest.mark.parametrize(
+    ("language", "said", "is_kept"),
+    [
+        (["--language", "en"], "sixteen", True),
+        (["--language", "en"], "fifteen", False),
+        ([], "sechzehn", True),
+        ([], "sechzehn oder siebzehn wer weiss das schon", False),
+    ],
+)
+def test_a_number_must_fit_what_is_said(tmp_path, language, said, is_kept):
+    (tmp_path / "book.txt").write_text(f"{WRITTEN[2]} We were 16 in all.")
+    record(tmp_path / "talk.wav", *paused(SAID[2], f"we were {said} in all"))
+    texts, _ = prepare("talk.wav", "--text", "book.txt", "--model", "any", *language)
+    assert texts == [WRITTEN[2], *["We were 16 in all."] * is_kept]
 
 
 def test_clips_stay_within_the_bounds(tmp_path):
@@ -247,5 +264,5 @@ def test_listening_ranks_swapped_transcripts_first_and_hears_each_clip_once(tmp_
     assert main(["check", "data", "--listen", "reader", "--language", "en", "--report", "page.html"]) == 0
     assert f"text:  {WRITTEN[1]}\n    heard: {SAID[2]}\n" in capsys.readouterr().out and model.heard_s == heard_s
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    assert page.count("Heard:") == 3 and "&lt;b&gt;Nobody" in page and "<b>Nobody" not in page
+    assert page.count("Heard:") == 4 and "&lt;b&gt;Nobody" in page and "<b>Nobody" not in page
     assert main(["check", "data", "--language", "en"]) == 2

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 from TTS.audio.pauses import HOP_S, SHORT_PAUSE_S
 from TTS.stt.alignment import Aligner, Alignment, Placed
@@ -13,6 +14,7 @@ NOISE_S = 0.6  # a sound with no words that is shorter than this is a breath, a 
 NEAR_S = 0.25
 STRAY_S = 1.5  # a small model may place a word this far out in a pause
 RETAKE_S = 60
+SHOWN_GAP = 10  # up to so many words that were not said are quoted with the phrase that lacks them
 LETTERS_PER_SIGN = 12  # the most that a digit or a symbol takes to say
 
 
@@ -51,6 +53,8 @@ def scripted_phrases(speech: np.ndarray, alignment: Alignment, aligner: Aligner)
             phrase.fault = "read_again"
         elif not fits or alignment.off_script[first:end].any() or (np.diff(indices) != 1).any():
             phrase.fault = "differs"
+            if 0 < indices[-1] - indices[0] < len(indices) + SHOWN_GAP:
+                phrase.words = list(script[indices[0] : indices[-1] + 1])
         elif any(word.after == Break.SPEAKER for word in phrase.words[:-1]):
             phrase.fault = "two_speakers"
         if indices and previous:
@@ -106,14 +110,17 @@ def _retaken(placed: list[Placed]) -> np.ndarray:
 
 
 def _compare(phrase: Phrase, placed: list[Placed], heard: list[str], heard_s: np.ndarray, aligner: Aligner) -> bool:
-    """Fill in the letters. Return whether what the model can't spell took a likely number of them to say."""
+    """Fill in the letters, and return whether the numbers fit what was heard."""
     counted, fits = np.ones(len(heard), bool), True
     for place, word in zip(placed, phrase.words, strict=True):
+        within = (place.start_s <= heard_s) & (heard_s < place.end_s - 1e-6)
         if ANYTHING in word.symbols:
-            within = (place.start_s <= heard_s) & (heard_s < place.end_s - 1e-6)
             counted &= ~within
-            fits &= within.sum() <= LETTERS_PER_SIGN * len(word.written.strip(" .,;:!?"))
-        else:
-            phrase.letters += aligner.letters(word)
+            fits &= bool(within.sum() <= LETTERS_PER_SIGN * len(word.written.strip(" .,;:!?")))
+            continue
+        phrase.letters += (letters := aligner.letters(word))
+        # "Twenty" is as near to "thirty" as a misheard name is to its spelling, but models know their numbers.
+        if any(map(str.isdigit, word.written)):
+            fits &= Levenshtein.distance(letters, "".join(heard[at].strip() for at in np.flatnonzero(within))) < 2
     phrase.heard_letters = "".join(symbol.strip() for symbol, counts in zip(heard, counted, strict=True) if counts)
-    return bool(fits)
+    return fits
