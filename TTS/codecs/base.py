@@ -54,7 +54,7 @@ class Codec(ABC):
         """Write what the options alone can't rebuild."""
 
     def code_vectors(self) -> np.ndarray | None:
-        """[codebooks, codes, any width], where codes that sound alike lie close; None if the codec can't say."""
+        """[codebooks, codes, any width]. A frame's vectors add up to its sound. None if the codec can't say."""
         return None
 
     def frames(self, duration_s: float) -> int:

@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 import pytest
+import scipy.special
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,35 +19,36 @@ from TTS.tts.takes import Prompt
 from TTS.workflows.corpus import checked_corpus
 
 
-def voice(data, folder, stay_bias=1.5, **changes):
+def voice(data, folder, slowness=1.0, **changes):
+    """Each byte lasts about e ** slowness frames."""
     model, samples = build(tiny_config("token_tts", data, folder, **changes), folder)
-    model.requires_grad_(False).move[-1].bias[0] += stay_bias
+    model.requires_grad_(False).log_duration[-1].bias += slowness
     return model, samples
 
 
-def scores(model, text, codes, places, speaker=0):
+def encoded(model, text, speaker):
     text = torch.tensor([list(text.encode())])
-    code_logits, move_logits = model(text, text < 0, codes[None], torch.tensor([speaker]), places[None])
-    return code_logits, move_logits[0]
+    return model.encode(model.embed(text, torch.tensor([speaker])), text < 0)
 
 
 @pytest.mark.parametrize("books", [1, 3])
-@pytest.mark.parametrize("sampling", [Sampling(0, repetition_penalty=3), Sampling(0.9, 5, 0.9)])
+@pytest.mark.parametrize("sampling", [Sampling(0), Sampling(0, repetition_penalty=3), Sampling(0.9, 5, 0.9)])
 def test_cached_generation_equals_uncached(tones, tmp_path, books, sampling):
     model, _ = voice(tones, tmp_path, num_codebooks=books, max_frames=40)
     (take,) = model.generate([Prompt("do re mi", "bob", 7)], sampling)
-    draws = torch.rand(41, books, generator=torch.Generator().manual_seed(7))
-    codes, places, stays = torch.zeros(0, books, dtype=torch.long), [0], 1.0
-    while places[-1] < len("do re mi"):
-        codes = torch.cat([codes, torch.zeros(1, books, dtype=torch.long)])
-        for book in range(books):
-            logits = scores(model, "do re mi", codes, torch.tensor(places), speaker=1)[0][book, -1:]
-            said = torch.isin(torch.arange(16), codes[:-1, book])[None]
-            codes[-1, book] = pick(logits, sampling, draws[len(codes) - 1, book][None], said)
-        moves = scores(model, "do re mi", codes, torch.tensor(places), speaker=1)[1][-1].softmax(0)
-        move, stays = (0, stays * moves[0]) if stays * moves[0] >= 0.5 else (1 + int(moves[1:].argmax()), 1.0)
-        places.append(places[-1] + move)
-    assert len(codes.unique()) > 2 and len(places) > len(set(places)) and take.ended
+    draws, text = torch.rand(41, books, generator=torch.Generator().manual_seed(7)), encoded(model, "do re mi", 1)
+    counts = model.log_duration(text)[0, :, 0].exp().cumsum(0).round().long().diff(prepend=torch.tensor([0]))
+    places, codes = torch.arange(8).repeat_interleave(counts), torch.zeros(counts.sum(), books, dtype=torch.long)
+    for frame, book in np.ndindex(codes.shape):
+        logits, states = model(text, places[None], codes[None])
+        if sampling == Sampling(0):
+            vectors = model.code_embedding.sounds
+            left = model.mean_sound(states[0, frame]) - vectors[range(book), codes[frame, :book]].sum(0)
+            codes[frame, book] = (vectors[book] - left).norm(dim=1).argmin()
+        else:
+            said = torch.isin(torch.arange(16), codes[:frame, book])[None]
+            codes[frame, book] = pick(logits[book, frame][None], sampling, draws[frame, book][None], said)
+    assert len(codes.unique()) > 2 and take.ended
     np.testing.assert_array_equal(take.codes, codes)
 
 
@@ -61,27 +63,23 @@ def test_a_take_ignores_the_rest_of_its_batch(tones, tmp_path):
         np.testing.assert_array_equal(alone.codes, take.codes)
 
 
-def test_loss_covers_code_zero_and_the_end_but_no_padding(tones, tmp_path):
+def test_loss_covers_code_zero_and_every_byte_but_no_padding(tones, tmp_path):
     model, samples = voice(tones, tmp_path)
     batch = batch_of(model, samples[:3])
     batch["tokens"][:, ::2] = 0
     outputs, losses = model.train_step(batch)
-    code_total, move_total, count = 0, 0, 0
+    code_total, duration_total, count = 0, 0, 0
     for row, sample in enumerate(samples[:3]):
         codes = batch["tokens"][row][~batch["token_mask"][row]].view(-1, 3)
-        places = outputs["places"][row, : len(codes)]
+        places, text = outputs["places"][row, : len(codes)], encoded(model, sample.text, batch["speakers"][row])
         assert (places[0], places[-1]) == (0, len(sample.text) - 1)
-        log_probs, moves = (
-            x.log_softmax(-1) for x in scores(model, sample.text, codes, places, batch["speakers"][row])
-        )
+        log_probs = model(text, places[None], codes[None])[0].log_softmax(-1)
         code_total -= sum(log_probs[book, frame, code] for (frame, book), code in np.ndenumerate(codes.numpy()))
-        move_total -= sum(moves[frame, move] for frame, move in enumerate([*places.diff(), 1]))  # 1 is the end
+        duration_total += scipy.special.kl_div(places.bincount(), model.log_duration(text)[0, :, 0].exp()).sum()
         count += codes.numel()
     assert losses["loss_weight"] == count
     torch.testing.assert_close(losses["code_loss"], code_total / count)
-    torch.testing.assert_close(losses["move_loss"], 3 * move_total / count)
-    model.config.loss_masking = False
-    assert model.train_step(batch)[1]["move_loss"] > losses["move_loss"]
+    assert losses["duration_loss"] == pytest.approx(3 * duration_total / count, rel=1e-4)
 
 
 @given(st.integers(0, 10**6))
@@ -110,7 +108,7 @@ def test_a_voice_learns_to_say_new_words_in_order(tmp_path):
 
 
 def test_a_voice_that_never_ends_stops_by_the_text_and_says_so(tones, tmp_path, caplog):
-    model, _ = voice(tones, tmp_path, stay_bias=50)
+    model, _ = voice(tones, tmp_path, slowness=50)
     with caplog.at_level(logging.WARNING):
         short, long = (model.synthesize(text, "ann", seed=0) for text in ("do", "do re mi fa"))
     assert not short.ended and "did not end by itself" in caplog.text
@@ -118,8 +116,8 @@ def test_a_voice_that_never_ends_stops_by_the_text_and_says_so(tones, tmp_path, 
 
 
 def test_a_voice_that_ends_at_once_still_makes_a_sound(tones, tmp_path):
-    speech = voice(tones, tmp_path, stay_bias=-50)[0].synthesize("do", "ann")
-    assert speech.ended and len(speech.wave) in (256, 512)
+    speech = voice(tones, tmp_path, slowness=-50)[0].synthesize("do", "ann")
+    assert speech.ended and len(speech.wave) == 256
 
 
 def test_seed_and_speaker_decide_the_take(tones, tmp_path):

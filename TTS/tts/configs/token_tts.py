@@ -22,15 +22,14 @@ class TokenTTSConfig(BaseTTSConfig):
     )
     dropout: float = setting(0.1, "Dropout on each residual branch.", at_least=0, at_most=0.9)
     frame_dropout: float = setting(
-        0.2, "Share of past frames hidden in training, so that the model must read the text.", at_least=0, at_most=0.9
-    )
-    max_advance: int | None = setting(
-        None, "The most bytes that one frame can speak. None follows the pace.", fixed=True, derived=True, at_least=1
+        0.5, "Share of past frames that are hidden, so that the model must read the text.", at_least=0, at_most=1
     )
 
     def check_values(self) -> None:
         super().check_values()
         if self.width % (2 * self.num_heads):
             raise ConfigError(f"width: {self.width} must be a multiple of twice num_heads ({2 * self.num_heads}).")
+        if self.loss_masking is False:
+            raise ConfigError("loss_masking: padding speaks no byte, so token_tts can't learn from it. Remove it.")
         if self.eval_split_by_speaker:
             raise ConfigError("eval_split_by_speaker: token_tts can't speak as someone it never heard. Remove it.")

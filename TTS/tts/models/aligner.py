@@ -1,5 +1,7 @@
 """Which byte of its text each frame of a training clip speaks."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,6 +11,7 @@ from TTS.modeling.alignment import monotonic_path
 from TTS.modeling.blocks import Convolution
 from TTS.tts.models.code_rows import CodeRows
 
+FASTEST_PACE = 2.5  # as a multiple of the mean; it bounds the bytes that one frame speaks
 SKIP_COST = 2.0  # in nats, per byte that gets no frame
 STRAY_SHARE = 0.2  # of the text: a frame that far from an even pace costs half a nat
 
@@ -20,10 +23,13 @@ class Aligner(nn.Module):
     nothing, and that path is an even pace.
     """
 
-    def __init__(self, width: int, codec: Codec, max_advance: int) -> None:
+    def __init__(self, width: int, codec: Codec, frames_per_byte: float) -> None:
         super().__init__()
         self.context, self.norm = Convolution(width, kernel_size=5), nn.LayerNorm(width)
-        self.codes, self.max_advance = CodeRows(codec, 1, width, summed=False), max_advance
+        self.codes, self.max_advance = (
+            CodeRows(codec, 1, width, summed=False),
+            max(2, math.ceil(FASTEST_PACE / frames_per_byte)),
+        )
 
     def forward(self, text: Tensor, padding: Tensor, codes: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
         """For embedded `text` and `codes` of [batch, frames]: each frame's byte, and its log-probability there."""

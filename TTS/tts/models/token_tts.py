@@ -1,12 +1,11 @@
-"""An autoregressive transformer from text bytes to codec frames, which reads with a finger on the text.
+"""An autoregressive transformer from text bytes to codec frames, which always knows where in the text it is.
 
-The decoder takes one step per frame, and is shown the byte that is being spoken. A small head draws the frame's codes
-one after another, and then says how far the finger moves. It can only go forwards, so no word is said twice, and the
-move past the last byte is the end token. In training, a small aligner finds where the finger was.
+An encoder reads the text and gives each byte its number of frames. The decoder takes one step per frame, shown the byte
+that is being spoken, and a small head draws the frame's codes one after another. So no word is skipped or said twice,
+and the take ends with its text. In training, a small aligner finds which frames speak which byte.
 """
 
 import logging
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -28,15 +27,15 @@ from TTS.tts.configs import TokenTTSConfig
 from TTS.tts.datasets.examples import TokenExamples, spoken_text
 from TTS.tts.models.aligner import Aligner
 from TTS.tts.models.base import Voice
-from TTS.tts.models.code_rows import CodeRows
+from TTS.tts.models.code_rows import CodeRows, look_up
 from TTS.tts.sampling import Sampling, pick, uniform_draws
-from TTS.tts.takes import Endings, Prompt, Take
+from TTS.tts.takes import Prompt, Take
 
 logger = logging.getLogger(__name__)
 
 BYTES = 256
-MAX_DWELL = 63  # frames on one byte that the decoder can count
-FASTEST_PACE = 2.5  # as a multiple of the mean; the finger can keep up with that
+MAX_COUNTED = 63  # frames since its byte began, and until it ends, that the decoder can tell apart
+SOUND_WEIGHT = 10.0
 
 
 class TokenTTS(Voice):
@@ -44,57 +43,73 @@ class TokenTTS(Voice):
 
     def __init__(self, config: TokenTTSConfig, codec: Codec) -> None:
         super().__init__(config, codec)
-        width, books, self.max_advance = config.width, codec.num_codebooks, _max_advance(config)
+        width, books = config.width, codec.num_codebooks
         self.byte_embedding = nn.Embedding(BYTES, width)
         self.speaker_embedding = nn.Embedding(len(self.speakers), width)
-        self.aligner = Aligner(width, codec, self.max_advance)
+        self.aligner = Aligner(width, codec, config.frames_per_byte or 1)
         self.encoder = nn.ModuleList(EncoderBlock(config) for _ in range(config.num_encoder_layers))
         self.encoder_norm = nn.LayerNorm(width)
+        self.log_duration = nn.Sequential(nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 1))
         self.code_embedding = CodeRows(codec, books, width, summed=True)
-        self.dwell_embedding = nn.Embedding(MAX_DWELL + 1, width)
+        self.since_embedding, self.until_embedding = (nn.Embedding(MAX_COUNTED + 1, width) for _ in range(2))
         self.decoder = nn.ModuleList(DecoderBlock(config) for _ in range(config.num_decoder_layers))
         self.decoder_norm = nn.LayerNorm(width)
         self.within_frame = FeedForward(width, 1)
         self.code_outputs = CodeRows(codec, books, width, summed=False)
         self.code_bias = nn.Parameter(torch.zeros(books, 1, codec.codebook_size))
-        self.move = nn.Sequential(nn.Linear(width, width), nn.SiLU(), nn.Linear(width, self.max_advance + 1))
-        for embedding in (self.speaker_embedding, self.dwell_embedding):
+        sounds = self.code_embedding.sounds
+        self.mean_sound = None if sounds is None else nn.Linear(width, sounds.shape[2])
+        if self.mean_sound:
+            nn.init.zeros_(self.mean_sound.weight)
+        for embedding in (self.speaker_embedding, self.since_embedding, self.until_embedding):
             nn.init.normal_(embedding.weight, std=0.2)
 
-    def forward(self, text: Tensor, padding: Tensor, codes: Tensor, speakers: Tensor, places: Tensor) -> Any:  # type: ignore[override]
-        """Score `codes`, [batch, frames, codebooks], where each frame speaks the byte that `places` gives.
+    def forward(self, text: Tensor, places: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        """Score `codes`, [batch, frames, codebooks], where each frame speaks the encoded byte that `places` gives.
 
-        Returns the logits of the codes, [codebooks, batch * frames, codes], and of the move after each frame.
+        Returns the logits, [codebooks, batch * frames, codes], and the decoder's states.
         """
-        embedded = _look_up(self.code_embedding(), codes).cumsum(2)  # [batch, frames, codebooks, width]
+        embedded = look_up(self.code_embedding(), codes).cumsum(2)  # [batch, frames, codebooks, width]
         past = F.pad(embedded[:, :-1, -1], (0, 0, 1, 0))
-        if self.training and self.config.frame_dropout:
+        if self.training:
             past = past * (torch.rand_like(past[..., :1]) >= self.config.frame_dropout)
-        frames = torch.arange(places.shape[1], device=places.device)
-        arrivals = (frames * (places != places.roll(1, dims=1))).cummax(1).values
-        states = self._decode(past, self._encode(text, padding, speakers), places, frames - arrivals)
+        else:
+            past = past * self._shown(past.shape[1])[:, None]
+        states = self._decode(past + self._plan(text, places))
         known = F.pad(embedded[:, :, :-1], (0, 0, 1, 0))  # the earlier codes of the same frame
         mixed = self._mix(states[:, :, None] + known).flatten(0, 1).transpose(0, 1)
-        return torch.baddbmm(self.code_bias, mixed, self.code_outputs().mT), self.move(states + embedded[:, :, -1])
+        return torch.baddbmm(self.code_bias, mixed, self.code_outputs().mT), states
 
     def _rotary(self, first: int, x: Tensor) -> Rotary:
         positions = torch.arange(first, first + x.shape[1], device=x.device)
         return Rotary.at(positions, self.config.width // self.config.num_heads)
 
-    def _embed(self, text: Tensor, speakers: Tensor) -> Tensor:
+    def embed(self, text: Tensor, speakers: Tensor) -> Tensor:
         return self.byte_embedding(text) + self.speaker_embedding(speakers)[:, None]
 
-    def _encode(self, text: Tensor, padding: Tensor, speakers: Tensor) -> Tensor:
-        x, rotary = self._embed(text, speakers), self._rotary(0, text)
+    def encode(self, x: Tensor, padding: Tensor) -> Tensor:
+        rotary = self._rotary(0, x)
         for block in self.encoder:
             x = block(x, rotary, padding)
         return self.encoder_norm(x)
 
-    def _decode(
-        self, past: Tensor, text: Tensor, places: Tensor, dwell: Tensor, caches: Sequence[KVCache] = ()
-    ) -> Tensor:
-        """`dwell` counts the frames that were spent on the same byte before."""
-        x = past + text.gather(1, places[..., None].expand_as(past)) + self.dwell_embedding(dwell.clamp(max=MAX_DWELL))
+    def _plan(self, text: Tensor, places: Tensor) -> Tensor:
+        """For each frame, its byte and how far into that it is. A place past the text is padding."""
+        frames, counts = torch.arange(places.shape[1], device=places.device), _durations(places, text.shape[1] + 1)
+        until = counts.cumsum(1).gather(1, places) - frames - 1
+        since = counts.gather(1, places) - until - 1
+        spoken = text.gather(1, places.clamp(max=text.shape[1] - 1)[..., None].expand(-1, -1, text.shape[2]))
+        return (
+            spoken
+            + self.since_embedding(since.clamp(max=MAX_COUNTED))
+            + self.until_embedding(until.clamp(max=MAX_COUNTED))
+        )
+
+    def _shown(self, frames: int) -> Tensor:
+        """Which frames are shown the one before: as few as in training, but evenly spread."""
+        return (torch.arange(frames + 1, device=self.device) * (1 - self.config.frame_dropout)).floor().diff() > 0
+
+    def _decode(self, x: Tensor, caches: Sequence[KVCache] = ()) -> Tensor:
         rotary = self._rotary(caches[0].length if caches else 0, x)
         for index, block in enumerate(self.decoder):
             x = block(x, rotary, caches[index] if caches else None)
@@ -104,25 +119,27 @@ class TokenTTS(Voice):
         return x + self.within_frame(x)
 
     def train_step(self, batch: dict[str, Any], criterion: Any = None, optimizer_idx: int | None = None) -> Any:
-        text, padding, speakers, frames = (batch[name] for name in ("text_tokens", "text_mask", "speakers", "lengths"))
-        codes = batch["tokens"].unflatten(1, (-1, self.codec.num_codebooks))
-        places, fits = self.aligner(self._embed(text, speakers), padding, codes[..., 0], frames)
-        code_logits, move_logits = self(text, padding, codes, speakers, places)
-
+        books, padding, frames = self.codec.num_codebooks, batch["text_mask"], batch["lengths"]
+        codes, embedded = batch["tokens"].unflatten(1, (-1, books)), self.embed(batch["text_tokens"], batch["speakers"])
         real = ~padding_mask(frames, codes.shape[1])  # by position, never by id: 0 is both a code and the padding
-        following = F.pad(places[:, 1:], (0, 1)).where(F.pad(real[:, 1:], (0, 1)), (~padding).sum(1, keepdim=True))
-        moves = (following - places).clamp(max=self.max_advance)
-        code_losses = F.cross_entropy(
-            code_logits.flatten(0, 1).float(), codes.movedim(2, 0).flatten(), reduction="none"
-        )
-        move_losses = F.cross_entropy(move_logits.float().transpose(1, 2), moves, reduction="none")
-        count = real.sum()
-        code_loss = (code_losses.view(-1, *real.shape).mean(0) * real).sum() / count
-        move_loss = (move_losses if self.config.loss_masking is False else move_losses * real).sum() / count
-        alignment_loss = -(fits * real).sum() / count
-        parts = {"code_loss": code_loss, "move_loss": move_loss, "alignment_loss": alignment_loss}
-        loss = code_loss + (move_loss + alignment_loss) / self.codec.num_codebooks  # every choice weighs the same
-        losses = {"loss": loss, "loss_weight": count * self.codec.num_codebooks}
+        places, fits = self.aligner(embedded, padding, codes[..., 0], frames)
+        text, places = self.encode(embedded, padding), places.where(real, padding.shape[1])
+        logits, states = self(text, places, codes)
+
+        missed = F.cross_entropy(logits.flatten(0, 1).float(), codes.movedim(2, 0).flatten(), reduction="none")
+        durations, guessed = _durations(places, padding.shape[1] + 1)[:, :-1], self.log_duration(text)[..., 0].float()
+        totals = {
+            "code_loss": missed.view(books, *real.shape).mean(0) * real,
+            "alignment_loss": -fits * real,
+            # Poisson's deviance, which is least at the mean: so the whole take has the right length too.
+            "duration_loss": (guessed.exp() - durations * (1 + guessed) + durations.xlogy(durations)) * ~padding,
+        }
+        if self.mean_sound:
+            error = self.mean_sound(states).float() - self.code_embedding.sound_of(codes)
+            totals["sound_loss"] = error.square().mean(2) * real
+        parts = {name: total.sum() / real.sum() for name, total in totals.items()}
+        loss = parts["code_loss"] + (parts["alignment_loss"] + parts["duration_loss"]) / 4
+        losses = {"loss": loss + SOUND_WEIGHT * parts.get("sound_loss", 0), "loss_weight": books * real.sum()}
         return {"places": places}, losses | {name: value.detach() for name, value in parts.items()}
 
     def eval_log(self, batch: dict[str, Any], outputs: dict[str, Any], logger: Any, steps: int) -> None:
@@ -130,40 +147,36 @@ class TokenTTS(Voice):
         logger.eval_figures(steps, {"alignment": heatmap(np.eye(places[-1] + 1)[places], "text byte")})
 
     def generate(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Take]:
-        device, books, rows = self.device, self.codec.num_codebooks, len(prompts)
+        device, books = self.device, self.codec.num_codebooks
         texts = [torch.tensor(list(prompt.text.encode()), device=device) for prompt in prompts]
-        sizes, text = torch.tensor(list(map(len, texts)), device=device), pad_sequence(texts, batch_first=True)
+        padding = pad_sequence([text < 0 for text in texts], batch_first=True, padding_value=True)
         speakers = torch.tensor([self.speakers.index(prompt.speaker) for prompt in prompts], device=device)
-        text = self._encode(text, padding_mask(sizes, text.shape[1]), speakers)
-        limits = [self.frame_limit(prompt.text) for prompt in prompts]
+        text = self.encode(self.embed(pad_sequence(texts, batch_first=True), speakers), padding)
+        durations = self.log_duration(text)[..., 0].float().clamp(max=10).exp().nan_to_num() * ~padding
+        ends = durations.cumsum(1).round().long()
+        wanted, limits = ends[:, -1].clamp(min=1).tolist(), [self.frame_limit(prompt.text) for prompt in prompts]
+        lengths = list(map(min, wanted, limits))
+        plan = self._plan(text, (torch.arange(max(lengths), device=device)[:, None] >= ends[:, None]).sum(2))
         draws = uniform_draws([prompt.seed for prompt in prompts], limits, books).to(device)
 
-        embeddings, outputs = self.code_embedding(), self.code_outputs()
-        caches, endings, frames = [KVCache(len(draws)) for _ in self.decoder], Endings(limits, device), []
-        said = torch.zeros(rows, books, self.codec.codebook_size, dtype=torch.bool, device=device)
-        place, dwell, stays = torch.zeros_like(sizes), torch.zeros_like(sizes), torch.ones(rows, device=device)
-        known = torch.zeros_like(text[:, 0])
-        for step, frame_draws in enumerate(draws):
-            if endings.all_over(step, place >= sizes):
-                break
-            place = torch.minimum(place, sizes - 1)
-            state = self._decode(known[:, None], text, place[:, None], dwell[:, None], caches)[:, 0]
-            codes, known = [], torch.zeros_like(known)
-            for book in range(books):
-                logits = F.linear(self._mix(state + known), outputs[book], self.code_bias[book, 0])
-                codes.append(pick(logits, sampling, frame_draws[:, book], said[:, book]))
-                known = known + embeddings[book, codes[-1]]
-            frames.append(torch.stack(codes, dim=1))
-            said.scatter_(2, frames[-1][..., None], True)
-            # Each byte gets its median length. The likeliest move is always to stay, and a drawn one makes it stumble.
-            moves = self.move(state + known).float().softmax(-1)
-            leaves = (stays := stays * moves[:, 0]) < 0.5
-            place, dwell, stays = (
-                place + leaves * (1 + moves[:, 1:].argmax(-1)),
-                ~leaves * (dwell + 1),
-                stays.where(~leaves, 1),
-            )
-        return endings.cut(torch.stack(frames, dim=1))
+        embeddings, outputs, frames = self.code_embedding(), self.code_outputs(), []
+        caches, past = [KVCache(max(lengths)) for _ in self.decoder], torch.zeros_like(text[:, 0])
+        said = torch.zeros(len(prompts), books, self.codec.codebook_size, dtype=torch.bool, device=device)
+        for step, shown in enumerate(self._shown(max(lengths))):
+            state = self._decode((past * shown + plan[:, step])[:, None], caches)[:, 0]
+            if self.mean_sound and sampling.temperature == 0 and sampling.repetition_penalty == 1:
+                frames.append(self.code_embedding.nearest(self.mean_sound(state).float()))
+            else:
+                codes = []
+                for book in range(books):
+                    logits = F.linear(self._mix(state), outputs[book], self.code_bias[book, 0])
+                    codes.append(pick(logits, sampling, draws[step, :, book], said[:, book]))
+                    state = state + embeddings[book, codes[-1]]
+                frames.append(torch.stack(codes, dim=1))
+                said.scatter_(2, frames[-1][..., None], True)
+            past = look_up(embeddings, frames[-1]).sum(1)
+        rows = zip(torch.stack(frames, dim=1).cpu().numpy(), lengths, wanted, strict=True)
+        return [Take(row[:length], ended=length == whole) for row, length, whole in rows]
 
     def get_examples(self, samples: Sequence[Sample], *, is_eval: bool) -> TokenExamples:
         return TokenExamples(self.config, samples, self.codec, is_eval)
@@ -180,7 +193,7 @@ class TokenTTS(Voice):
     @classmethod
     def review_with(cls, config: TokenTTSConfig, corpus: Corpus, codec: Codec, origin: Path | None) -> list[Problem]:
         seen = set(config.alphabet or "").union(*(spoken_text(sample, config) for sample in corpus.train))
-        config.alphabet, config.max_advance = "".join(sorted(seen)), _max_advance(config)
+        config.alphabet = "".join(sorted(seen))
         return []
 
     @classmethod
@@ -210,19 +223,18 @@ class TokenTTS(Voice):
         return {
             "audio": voice_audio_block(facts.sample_rate),
             "codec": "mel_rvq",
-            "num_codebooks": 4,
-            "codebook_size": 512 if facts.hours >= 2 else 256,
+            "num_codebooks": 6,
+            "codebook_size": 256,
+            "frame_dropout": 0.8,
+            "temperature": 0.0,
             **size,
             **voice_schedule(facts, batch_s=batch_s, epochs=40, min_steps=1000, lr=lr),
         }
 
 
-def _max_advance(config: TokenTTSConfig) -> int:
-    return config.max_advance or max(2, math.ceil(FASTEST_PACE / (config.frames_per_byte or 1)))
-
-
-def _look_up(rows: Tensor, codes: Tensor) -> Tensor:
-    return F.embedding(codes + rows.shape[1] * torch.arange(len(rows), device=codes.device), rows.flatten(0, 1))
+def _durations(places: Tensor, size: int) -> Tensor:
+    """How many frames speak each of `size` bytes."""
+    return places.new_zeros(len(places), size).scatter_add_(1, places, torch.ones_like(places))
 
 
 class EncoderBlock(nn.Module):

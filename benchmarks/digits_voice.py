@@ -1,0 +1,36 @@
+"""Have a voice say digit strings that it never saw, beside Piper's readings of them, and let two judges listen.
+
+    python benchmarks/digits_voice.py OUT              # trains the demo's voice first
+    python benchmarks/digits_voice.py OUT --voice RUN
+"""
+
+import argparse
+from pathlib import Path
+
+from TTS.api import train
+from TTS.cli import guarded
+from TTS.cli import main as lyre
+from TTS.config import load_config
+from TTS.workflows.demo_corpus import corpus_texts, digit_strings, make_corpus, read_aloud
+
+RECIPE = Path(__file__).parents[1] / "recipes/demo/token_tts.json"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--voice", help="a trained run")
+    parser.add_argument("--strings", type=int, default=60)
+    parser.add_argument("--seed", type=int, default=1, help="chooses the strings; try settings on others than 1")
+    parser.add_argument("--no-whisper", action="store_true", help="listen with wav2vec2 alone")
+    args = parser.parse_args()
+
+    voice = args.voice or train(load_config(RECIPE, [f"--coqpit.output_path={args.out}"]), make_corpus())
+    texts = digit_strings(args.strings, args.seed, lengths=(3, 4, 5, 6), avoid=corpus_texts())
+    data = read_aloud({text.replace(" ", "_"): text for text in texts}, args.out / f"strings-{args.seed}")
+    judges = ["facebook/wav2vec2-base-960h", "openai/whisper-base"][: 1 if args.no_whisper else 2]
+    return lyre(["evaluate", str(voice), str(data), *(f"--judge={judge}" for judge in judges)])
+
+
+if __name__ == "__main__":
+    raise SystemExit(guarded(main))
