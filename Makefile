@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Modules are compiled when first imported, not at install. With this set, every process would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test lint gpu-check
 

@@ -97,7 +97,7 @@ class BeamSearch:
 
     def _best_path(self, beam: list[list[Any]]) -> Path:
         totals: dict[str, float] = {}
-        paths = {}
+        paths: dict[str, Any] = {}
         for total, _, text, path in beam:  # the likeliest come first
             text = self._finish_word(text)
             ending = self.config.ngram_weight * self.ngram.score(text.history, END)[0] if self.ngram else 0.0

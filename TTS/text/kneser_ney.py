@@ -16,7 +16,7 @@ def estimate(sentences: Iterable[str], order: int) -> Ngram:
     if not counts[0]:
         raise DataError("There are no words to build an n-gram model from. Give some text.")
     counts[0][(UNKNOWN,)] += 0
-    probabilities, backoffs = {BEGIN: -99.0}, {}
+    probabilities, backoffs = {BEGIN: -99.0}, dict[str, float]()
     lower: dict[History, float] = {(): 1 / len(counts[0])}
     for grams in counts:
         discounts = (0.0, *_discounts(grams))

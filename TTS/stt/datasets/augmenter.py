@@ -33,12 +33,12 @@ class Augmenter:
         if effects[0]:
             wave = reverberate(wave, self._room(rng))
         if effects[1]:
-            wave = add_noise(wave, self._noise(len(wave), rng), rng.uniform(*self.augment.noise_snr_db))
+            wave = add_noise(wave, self._noise(len(wave), rng), _between(self.augment.noise_snr_db, rng))
         return wave
 
     def _room(self, rng: np.random.Generator) -> np.ndarray:
         if not self.rooms:
-            return room_response(rng.uniform(*self.augment.reverb_decay_s), self.rate, rng)
+            return room_response(_between(self.augment.reverb_decay_s, rng), self.rate, rng)
         return read_audio(self.rooms[rng.integers(len(self.rooms))][0], self.rate, duration_s=MAX_RESPONSE_S)[0]
 
     def _noise(self, samples: int, rng: np.random.Generator) -> np.ndarray:
@@ -57,6 +57,10 @@ class Augmenter:
         band = round(self.augment.freq_mask_share * features.shape[1])
         features = mask_spans(features, rng, axis=1, count=self.augment.freq_masks, max_width=band)
         return self.mask_time(features, frame_s, rng)
+
+
+def _between(bounds: list[float], rng: np.random.Generator) -> float:
+    return rng.uniform(bounds[0], bounds[1])
 
 
 def _recordings(pattern: str, field: str) -> list[tuple[str, float]]:

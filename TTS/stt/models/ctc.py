@@ -101,7 +101,8 @@ class CTCRecognizer(Recognizer):
 
     def eval_step(self, batch: dict[str, Any], criterion: Any = None, optimizer_idx: int | None = None) -> Any:
         """`train_step` must give "log_probs" and "frames" among its outputs."""
-        outputs, losses = self.train_step(batch, criterion)
+        step: Any = self.train_step(batch, criterion)
+        outputs, losses = step
         outputs["transcripts"] = self.decode_greedy(outputs["log_probs"], outputs["frames"])
         return outputs, losses | self.rates(batch["texts"], outputs["transcripts"])
 

@@ -102,12 +102,12 @@ class Whisper(Pretrained):
         rows = GenerationMixin.generate(
             self.net,
             generation_config=settings,
-            encoder_outputs=BaseModelOutput(states),  # type: ignore[arg-type]
+            encoder_outputs=BaseModelOutput(states),
             decoder_input_ids=openings,
             attention_mask=torch.ones_like(states[..., 0]),  # unused, but transformers warns without one
             synced_gpus=any(hasattr(weight, "full_tensor") for weight in self.parameters()),  # under FSDP2
         )
-        return [row[: [*row, end].index(end)] for row in rows[:, openings.shape[1] :].tolist()]  # type: ignore[call-overload]
+        return [row[: [*row, end].index(end)] for row in rows[:, openings.shape[1] :].tolist()]
 
     def decode_waves(self, waves: Sequence[np.ndarray]) -> list[list[Word]]:
         config, tokens, rate = self.config, self.tokens, self.config.audio.sample_rate
@@ -125,7 +125,7 @@ class Whisper(Pretrained):
             max(map(len, waves)) / rate,
             config.decoder.beam_size or 1,
         )
-        results = []
+        results: list[list[Word]] = []
         for wave, lead_s, heard, opening, ids in zip(waves, leads_s, states, openings, written, strict=True):
             with recorded_attention(self.net) as attention:
                 scored = self(heard[None], torch.tensor([opening + ids], device=self.device))[0]
