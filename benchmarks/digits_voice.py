@@ -1,7 +1,7 @@
 """Have a voice say digit strings that it never saw, beside Piper's readings of them, and let two judges listen.
 
-    python benchmarks/digits_voice.py OUT              # trains the demo's voice first
-    python benchmarks/digits_voice.py OUT --voice RUN
+python benchmarks/digits_voice.py OUT              # trains the demo's voice first
+python benchmarks/digits_voice.py OUT --voice RUN
 """
 
 import argparse

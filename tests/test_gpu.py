@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from tests.speech import RATE, final_weights, sing, tiny_config
+from tests.stt.tiny import save_wav2vec2, save_whisper, tuning_config
 from TTS.api import load, train
 from TTS.config import save_config
 from TTS.trainer import load_checkpoint
@@ -41,6 +42,18 @@ def test_training_lowers_the_loss_and_the_result_runs_on_either_device(config, m
             assert set(loaded.transcribe(sing("do re"), RATE)) <= set("doremifa ")
         else:
             assert loaded.synthesize("do re", "ann", 0).wave.any()
+
+
+@pytest.mark.parametrize("model", ["hf_ctc", "whisper", "deep_speech"])
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_the_other_recognisers_train_in_half_precision_and_time_their_words(config, model, precision, tones, tmp_path):
+    settings = {"mixed_precision": True, "precision": precision, "max_steps": 30, "gradient_checkpointing": True}
+    if save := {"hf_ctc": save_wav2vec2, "whisper": save_whisper}.get(model):
+        run = train(tuning_config(model, save(tmp_path / "base"), tones, tmp_path, lora={"rank": 2}, **settings))
+    else:
+        run = train(config(model, "out", feature_extractor="MEL", **settings))
+    on_gpu, on_cpu = (load(run, device).recognize(sing("do re"), RATE) for device in ("cuda", "cpu"))
+    assert on_gpu.text == on_cpu.text and load_checkpoint(run)["progress"]["best"] < 6
 
 
 @all_models

@@ -11,6 +11,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.speech import final_weights, tiny_fields, write_config
+from tests.stt.tiny import save_wav2vec2, save_whisper
 from TTS.api import load, train
 from TTS.cli import main
 from TTS.config import config_from_dict
@@ -30,6 +31,8 @@ STILL = {
     "conformer_ctc": {"dropout": 0.0},
     "token_tts": {"dropout": 0.0, "frame_dropout": 0.0},
     "speech_lm": {},
+    "hf_ctc": {"dropout": 0.0, "audio": {}, "frozen_layers": 1},
+    "whisper": {"audio": {}, "language": "en", "window_s": 1},
 }
 CASES = [
     ("conformer_ctc", "ddp"),
@@ -38,6 +41,8 @@ CASES = [
     ("muon", "fsdp"),
     ("speech_lm", "fsdp"),
     ("lora", "fsdp"),
+    ("hf_ctc", "ddp"),
+    ("whisper", "fsdp"),
 ]
 JUDGED = {("token_tts", "ddp"): 3, ("token_tts", "fsdp"): 3, ("lora", "fsdp"): 1}  # clips; 1 leaves a rank idle
 
@@ -53,6 +58,8 @@ def test_killed_runs_end_with_the_unbroken_runs_weights(tones, tmp_path):
 def fields(case, tones, tiny_lm, out, **changes):
     model = {"lora": "speech_lm", "muon": "conformer_ctc"}.get(case, case)
     extra = {"base_model": str(tiny_lm), "lora": {"rank": 2 * (case == "lora")}} if model == "speech_lm" else {}
+    if save := {"hf_ctc": save_wav2vec2, "whisper": save_whisper}.get(model):
+        extra = {"base_model": str(save(out.with_name(f"{out.name}-base")))}
     return tiny_fields(
         model,
         tones,

@@ -1,6 +1,7 @@
 """Audio files to mono float waveforms, and back."""
 
 import io
+import logging
 import math
 import os
 import stat
@@ -17,6 +18,8 @@ from TTS.errors import SampleError
 from TTS.utils.atomic import atomic_write
 
 __all__ = ["read_audio", "resample", "write_wav"]
+
+logger = logging.getLogger(__name__)
 
 _BLOCK_VALUES = 2**22  # read at a time, so that a header's claim never sizes an allocation
 _STREAM_VALUES = 2**19
@@ -69,10 +72,16 @@ def _stream(path: str) -> Iterator[tuple[np.ndarray, int]]:
     if (opened := _open_natively(path)) is None:
         decoder = ffmpeg.Decoder(path, 0.0, math.inf)
         yield from ((_mono(block), decoder.sample_rate) for block in decoder)
-        return
-    with opened[0] as file, _damage_reported(path):
-        while len(block := file.read(_STREAM_VALUES // file.channels, "float32", True)):
-            yield _mono(block), file.samplerate
+        cut_short = decoder.cut_short
+    else:
+        (file, header), left = opened, opened[0].frames
+        with file, _damage_reported(path):
+            while len(block := file.read(_STREAM_VALUES // file.channels, "float32", True)):
+                left -= len(block)
+                yield _mono(block), file.samplerate
+        cut_short = header.cut_short or (header.states_length and left > 0.05 * file.samplerate)
+    if cut_short:
+        logger.warning("%s ends before its header says that it does, so its end may be missing.", path)
 
 
 def resample(wave: np.ndarray, from_rate: int, to_rate: int) -> np.ndarray:

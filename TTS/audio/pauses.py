@@ -74,14 +74,16 @@ def cut_at_pauses(blocks: Iterable[np.ndarray], rate: int, shortest_s: float, lo
 def _cut(wave: np.ndarray, rate: int, shortest_s: float, overlap: int) -> tuple[int, int]:
     """Where this piece ends, and where the next starts."""
     hop, levels = round(HOP_S * rate), levels_db(wave, rate)
+    last = len(wave) - min(round(1.1 * SHORTEST_STEADY_S * rate), len(wave) // 2)  # a silent rest must look silent
     if is_silent(wave, rate):
-        return (end := len(wave) - min(round(MARGIN_S * rate), len(wave) // 4)), end
+        return last, last
     runs = quiet_runs(levels)
     runs = runs[runs.mean(axis=1) * hop > overlap]
     lengths_s, middles = (runs[:, 1] - runs[:, 0]) * HOP_S, runs.sum(axis=1) // 2
     if len(runs) and runs[0, 0] == 0 and lengths_s[0] > max(2 * LONG_PAUSE_S, len(wave) / rate / 4):
-        return (end := int(runs[0, 1]) * hop - round(MARGIN_S * rate)), end
-    usable = (runs[:, 0] > 0) & (middles * HOP_S >= shortest_s) & (lengths_s >= SHORT_PAUSE_S)
+        return (end := min(last, int(runs[0, 1]) * hop - round(MARGIN_S * rate))), end
+    middles = np.minimum(middles, last // hop)
+    usable = (runs[:, 0] > 0) & (middles > runs[:, 0]) & (middles * HOP_S >= shortest_s) & (lengths_s >= SHORT_PAUSE_S)
     if usable.any():  # the first long pause, else the longest
         return (end := int(middles[(np.minimum(lengths_s, LONG_PAUSE_S) * usable).argmax()]) * hop), end
     return len(wave), len(wave) - min(round(2 * OVERLAP_S * rate), len(wave) // 2)

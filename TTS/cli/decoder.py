@@ -1,9 +1,11 @@
-"""The flags by which `transcribe` and `evaluate` change a recogniser's search."""
+"""The flags by which `transcribe`, `evaluate` and `export` change a recogniser's search."""
 
 import argparse
 import logging
 from pathlib import Path
 from typing import Any
+
+from TTS.errors import InputError
 
 MODEL_HELP = "a run folder, a checkpoint, an export, or a hub id such as openai/whisper-base"
 
@@ -37,6 +39,8 @@ def decoder_settings(args: argparse.Namespace) -> dict[str, Any]:
         lines = read_lines(Path(args.hot_words_file).expanduser(), problems) if args.hot_words_file else ()
         phrases = [*(args.hot_words or ()), *(line for _, line in lines)]
         settings["hot_words"] = [word.strip() for phrase in phrases for word in phrase.split(",") if word.strip()]
+        if args.hot_words_file and not settings["hot_words"]:
+            raise InputError(f"{args.hot_words_file} lists no hot word. Write one on each line.")
         for problem in problems:
             logger.warning("%s", problem)
     return settings

@@ -2,6 +2,8 @@
 
 import argparse
 
+from TTS.cli.decoder import add_decoder_arguments, decoder_settings
+
 HELP = "Write a run for other tools: ONNX for Lyre's own CTC models, a transformers folder for fine-tuned ones."
 
 
@@ -9,10 +11,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="RUN", help="a run folder or a checkpoint")
     parser.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder")
     parser.add_argument("--int8", action="store_true", help="ONNX: store the network's matrices in 8 bits")
+    add_decoder_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from TTS.workflows.export import export
 
-    print(export(args.model, args.out, int8=args.int8))
+    print(export(args.model, args.out, int8=args.int8, **decoder_settings(args)))
     return 0

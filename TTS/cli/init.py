@@ -7,7 +7,9 @@ HELP = "Write a config that suits your data and this machine."
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "kind", metavar="KIND", help="the model: conformer_ctc to transcribe, token_tts or speech_lm to speak"
+        "kind",
+        metavar="KIND",
+        help="whisper, hf_ctc, conformer_ctc or deep_speech to transcribe; token_tts or speech_lm to speak",
     )
     parser.add_argument("--data", required=True, help="a folder or a manifest")
     parser.add_argument("--out", required=True, metavar="FILE.json")

@@ -31,6 +31,7 @@ def run(args: argparse.Namespace) -> int:
     from TTS.data import Sample
     from TTS.data.recordings import find_recordings
     from TTS.stt import subtitles
+    from TTS.stt.long_form import BrokeOff
     from TTS.utils.atomic import write_text
     from TTS.workflows.load import load_recognizer
     from TTS.workflows.transcribe import as_record, output_files, transcribe_samples
@@ -45,14 +46,18 @@ def run(args: argparse.Namespace) -> int:
     model.set_decoder(**decoder_settings(args))
 
     for index, result in enumerate(transcribe_samples(model, (Sample(path, "") for path in paths))):
-        record = as_record(paths[index], result)
-        if isinstance(result, SampleError):
-            logger.error("%s", result)
-            code = result.exit_code
-            if files or timed:  # else its place stays, so that lines and files still pair up
-                continue
+        error = result if isinstance(result, SampleError) else None
+        heard = (
+            result.transcript if isinstance(result, BrokeOff) else None if isinstance(result, SampleError) else result
+        )
+        if error:
+            logger.error("%s", error)
+            code = error.exit_code
+        if not heard and (files or timed):  # else its place stays, so that lines and files still pair up
+            continue
+        record = as_record(paths[index], heard, error)
         text = json.dumps(record, ensure_ascii=False, indent=2) if args.format == "json" else record["text"]
-        text = timed(result) if timed and not isinstance(result, SampleError) else text + "\n"
+        text = timed(heard) if timed and heard else text + "\n"
         text = text.encode(errors="backslashreplace").decode()  # a file's name need not be UTF-8
         if files:
             write_text(files[index], text)

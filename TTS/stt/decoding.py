@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from TTS.stt.configs.base import DecoderConfig
-from TTS.stt.transcript import Word, group_words
+from TTS.stt.transcript import UNSPACED, Word, group_words
 from TTS.text import Vocabulary
 from TTS.text.ngram import BEGIN, END, History, Ngram
 
@@ -55,14 +55,19 @@ class _Text:
 class BeamSearch:
     """CTC prefix search. A text scores its log-probability, the weighted n-gram model's, and a bonus per word."""
 
-    def __init__(self, vocabulary: Vocabulary, config: DecoderConfig, ngram: Ngram | None, hot_words: set[str]) -> None:
-        self.texts, self.config, self.ngram, self.hot_words = vocabulary.texts, config, ngram, hot_words
+    def __init__(self, vocabulary: Vocabulary, config: DecoderConfig, ngram: Ngram | None, phrases: set[str]) -> None:
+        """`phrases` are the hot words, as the vocabulary writes them."""
+        self.texts, self.config, self.ngram = vocabulary.texts, config, ngram
         self._silent = np.array([not text for text in self.texts])
-        # A hot word earns its bonus letter by letter, or the beam would drop it before its end.
-        self._hot_shares: dict[str, float] = {}
-        for word in sorted(hot_words, key=len, reverse=True):
-            self._hot_shares |= {word[:size]: size / len(word) for size in range(1, len(word) + 1)}
-        self._floor = SYMBOL_FLOOR - (config.hot_word_weight if hot_words else 0.0)
+        self._hot_words = {word for phrase in phrases for word in phrase.split()}
+        # A phrase must start and end at a space, unless its script has none.
+        self._phrases = tuple(" " * (not UNSPACED.match(p)) + p + " " * (not UNSPACED.match(p[-1])) for p in phrases)
+        self._longest = max(map(len, self._phrases), default=0)
+        # Its bonus is lent letter by letter, or the beam would drop it before its end.
+        self._loans: dict[str, float] = {}
+        for phrase in sorted(self._phrases, key=len, reverse=True):
+            self._loans |= {phrase[:size]: size / len(phrase) for size in range(1, len(phrase)) if phrase[:size] != " "}
+        self._floor = SYMBOL_FLOOR - (config.hot_word_weight if phrases else 0.0)
 
     def __call__(self, log_probs: np.ndarray) -> Path:
         extend = lru_cache(2**14)(self._extend)
@@ -112,25 +117,26 @@ class BeamSearch:
     def _extend(self, text: _Text, symbol: int) -> _Text:
         for position, part in enumerate(self.texts[symbol].split(" ")):
             text = self._finish_word(text) if position else text
-            if part:
-                letters = text.letters + part
-                text = _Text(text.done, letters, text.history, text.settled, text.settled + self._guess(letters))
+            for letters in part if self._phrases else filter(None, [part]):
+                text = self._scored(text.done, text.letters + letters, text.history, text.settled)
         return text
-
-    def _guess(self, letters: str) -> float:
-        if share := self._hot_shares.get(letters):
-            return share * self.config.hot_word_weight
-        if self.ngram and not self.ngram.starts_word(letters):
-            return self.config.ngram_weight * UNKNOWN_SPELLING
-        return 0.0
 
     def _finish_word(self, text: _Text) -> _Text:
         if not (word := text.letters):
             return text
-        is_hot, history = word in self.hot_words, text.history
-        score = text.settled + is_hot * self.config.hot_word_weight
+        history, settled = text.history, text.settled
         if self.ngram:
             log_prob, history = self.ngram.score(history, word)
-            log_prob += 0.0 if is_hot or word in self.ngram.probabilities else UNKNOWN_SPELLING
-            score += self.config.ngram_weight * log_prob + self.config.word_bonus
-        return _Text(f"{text.done} {word}", "", history, score, score)
+            log_prob += 0.0 if word in self._hot_words or word in self.ngram.probabilities else UNKNOWN_SPELLING
+            settled += self.config.ngram_weight * log_prob + self.config.word_bonus
+        return self._scored(f"{text.done} {word}", "", history, settled)
+
+    def _scored(self, done: str, letters: str, history: History, settled: float) -> _Text:
+        loan, weight = 0.0, self.config.hot_word_weight
+        if self._phrases:
+            tail = f"{done[-self._longest :]} {letters}"[-self._longest :]
+            settled += weight * tail.endswith(self._phrases)
+            loan = weight * max(self._loans.get(tail[start:], 0.0) for start in range(len(tail)))
+        is_unknown = self.ngram and letters and not loan and not self.ngram.starts_word(letters)
+        guess = self.config.ngram_weight * UNKNOWN_SPELLING if is_unknown else loan
+        return _Text(done, letters, history, settled, settled + guess)

@@ -19,11 +19,29 @@ BATCH_S, BATCH_PIECES = 60, 32  # with padding
 WINDOW_S = 240  # read this far ahead, to find pieces of like length
 
 
+class BrokeOff(SampleError):
+    """A recording that is damaged part of the way through. `transcript` is of what came before."""
+
+    def __init__(self, error: SampleError, transcript: Transcript) -> None:
+        super().__init__(f"{error} Only its first {transcript.duration_s:.1f} s could be read.", error.kind)
+        self.transcript = transcript
+
+
 @dataclass
 class _Recording:
     words: list[Word] = field(default_factory=list)
     duration_s: float = 0.0
     error: SampleError | None = None
+
+    def read(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        try:
+            yield from blocks
+        except SampleError as error:
+            self.error = error
+
+    def result(self) -> Transcript | SampleError:
+        transcript = Transcript(self.words, self.duration_s)
+        return BrokeOff(self.error, transcript) if self.error and self.duration_s else self.error or transcript
 
 
 def transcribe_all(
@@ -39,20 +57,16 @@ def transcribe_all(
         _decode(model, window)
         window.clear()
         while waiting:
-            done = waiting.popleft()
-            yield done.error or Transcript(done.words, done.duration_s)
+            yield waiting.popleft().result()
 
     for blocks in recordings:
         recording = _Recording()
-        try:
-            for piece in cut_at_pauses(blocks, rate, *model.piece_bounds_s()):
-                recording.duration_s = piece.start_s + len(piece.wave) / rate
-                window.append((recording, piece))
-                if (held_s := held_s + len(piece.wave) / rate) >= WINDOW_S:
-                    held_s = 0.0
-                    yield from flush()
-        except SampleError as error:
-            recording.error = error
+        for piece in cut_at_pauses(recording.read(blocks), rate, *model.piece_bounds_s()):
+            recording.duration_s = piece.start_s + len(piece.wave) / rate
+            window.append((recording, piece))
+            if (held_s := held_s + len(piece.wave) / rate) >= WINDOW_S:
+                held_s = 0.0
+                yield from flush()
         waiting.append(recording)
     yield from flush()
 

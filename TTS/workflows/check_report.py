@@ -4,7 +4,6 @@ import base64
 import math
 import os
 from collections.abc import Sequence
-from html import escape
 from itertools import chain, zip_longest
 
 import numpy as np
@@ -14,8 +13,8 @@ from TTS.data.labels import MODEL_LABELLED
 from TTS.data.load import require_not_data
 from TTS.data.sample import Problem, Sample
 from TTS.errors import SampleError
-from TTS.utils.atomic import write_text
-from TTS.workflows.check import Findings, counted, printable, span
+from TTS.workflows.check import Findings, counted, span
+from TTS.workflows.page import escape, write_page
 
 MAX_PLAYERS = 50
 PLAYER_S = 15
@@ -23,57 +22,15 @@ MAX_ROWS_PER_KIND = 200
 _PLAYER_RATE = 16000
 _BARS = 8  # speakers or rates shown by name
 
-_STYLE = """
-:root { color-scheme: light dark; --page: #f6f6f4; --card: #fff; --ink: #1d2127; --soft: #5d6673; --rule: #e1e3e6;
-  --bar: #3f72b5; --error: #b8322a; --warning: #946200; --fine: #22743f }
-@media (prefers-color-scheme: dark) { :root { --page: #15171b; --card: #1e2127; --ink: #e7e9ec; --soft: #9ba4b0;
-  --rule: #333841; --bar: #6f9fdd; --error: #f28b82; --warning: #e3b341; --fine: #6fcf8f } }
-* { box-sizing: border-box }
-body { margin: 0 auto; padding: 32px 20px; max-width: 1080px; background: var(--page); color: var(--ink);
-  font: 15px/1.5 system-ui, sans-serif; overflow-wrap: anywhere }
-h1 { margin: 0; font-size: 26px } h2 { margin: 32px 0 8px; font-size: 19px } h3 { margin: 0 0 8px; font-size: 15px }
-p { margin: 2px 0 } small, .soft { color: var(--soft) } code { font: 13px ui-monospace, monospace; color: var(--soft) }
-.error { color: var(--error) } .warning { color: var(--warning) } .fine { color: var(--fine) }
-.grid { display: grid; gap: 12px; margin-top: 12px; grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)) }
-.charts { grid-template-columns: repeat(auto-fit, minmax(min(400px, 100%), 1fr)) }
-.card, details { background: var(--card); border: 1px solid var(--rule); border-radius: 8px; padding: 12px 16px }
-.card b { display: block; font-size: 24px; line-height: 1.3 }
-svg { display: block; width: 100%; fill: var(--bar) } svg text { fill: var(--soft); font-size: 12px }
-svg line { stroke: var(--rule) }
-.bars { display: grid; grid-template-columns: fit-content(40%) 1fr auto; gap: 4px 12px; align-items: center }
-.bars span { overflow: hidden; text-overflow: ellipsis; white-space: nowrap } .bars small { text-align: right }
-.bars i { display: block; height: 12px; min-width: 2px; border-radius: 2px; background: var(--bar) }
-nav { display: flex; flex-wrap: wrap; gap: 6px; margin: 12px 0 }
-nav a { padding: 1px 10px; border: 1px solid; border-radius: 14px; text-decoration: none; font-size: 14px }
-details { margin: 10px 0 } summary { cursor: pointer } summary b { margin-right: 8px }
-.row { display: flex; flex-wrap: wrap; gap: 8px 24px; margin-top: 10px; padding-top: 10px;
-  border-top: 1px solid var(--rule) }
-.what { flex: 1 1 380px } .player { flex: 0 1 280px } .player svg { height: 40px } audio { width: 100%; height: 32px }
-blockquote { margin: 4px 0 0; padding: 0 10px; border-inline-start: 3px solid var(--rule); color: var(--soft);
-  width: fit-content }
-"""
-
 
 def write_report(findings: Findings, path: str | os.PathLike[str]) -> None:
     require_not_data(findings.corpus, path, "--report")
     name = os.path.basename(findings.root[:-1])
-    title = _text(f"Data check: {name}" if name else "Data check")
+    title = f"Data check: {name}" if name else "Data check"
     labels = [f"{MODEL_LABELLED} by {model}" for model in findings.labelled_by]
-    where = _text(" · ".join(filter(None, [findings.root, f"format {findings.corpus.format}", *labels])))
-    write_text(
-        path,
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        '<meta http-equiv="Content-Security-Policy" '
-        "content=\"default-src 'none'; style-src 'unsafe-inline'; media-src data:\">\n"
-        f'<title>{title}</title><style>{_STYLE}</style></head>\n<body><h1>{title}</h1><p class="soft">{where}</p>\n'
-        f"{_totals(findings)}\n{_charts(findings)}\n{_ranking(findings)}{_problems(findings)}\n</body></html>\n",
-    )
-
-
-def _text(value: str) -> str:
-    """Everything that a user wrote passes through here."""
-    return escape(printable(value))
+    where = escape(" · ".join(filter(None, [findings.root, f"format {findings.corpus.format}", *labels])))
+    parts = f"{_totals(findings)}\n{_charts(findings)}\n{_ranking(findings)}{_problems(findings)}"
+    write_page(path, title, f'<p class="soft">{where}</p>\n{parts}')
 
 
 def _totals(findings: Findings) -> str:
@@ -153,7 +110,7 @@ def _bars(counts: Sequence[tuple[str, int]]) -> str:
     if not counts:
         return ""
     rows = "".join(
-        f'<span dir="auto">{_text(name[:80])}</span><div><i style="width:{100 * count / counts[0][1]:.1f}%"></i></div>'
+        f'<span dir="auto">{escape(name[:80])}</span><div><i style="width:{100 * count / counts[0][1]:.1f}%"></i></div>'
         f"<small>{counted(count, 'clip')}</small>"
         for name, count in counts[:_BARS]
     )
@@ -170,7 +127,7 @@ def _ranking(findings: Findings) -> str:
         for clip in findings.worst(MAX_PLAYERS)
     )
     worst = f"<details open><summary><b>Least like their transcripts</b></summary>\n{rows}</details>" if rows else ""
-    return f'<h2>What was heard</h2><p class="soft">{_text(findings.listened())}.</p>{worst}\n'
+    return f'<h2>What was heard</h2><p class="soft">{escape(findings.listened())}.</p>{worst}\n'
 
 
 def _problems(findings: Findings) -> str:
@@ -180,7 +137,7 @@ def _problems(findings: Findings) -> str:
     players = _players([problems[:MAX_ROWS_PER_KIND] for problems in groups.values()])
     links, sections = [], []
     for number, ((severity, kind), problems) in enumerate(groups.items()):
-        label = _text(kind.replace("_", " ").capitalize())
+        label = escape(kind.replace("_", " ").capitalize())
         links.append(f'<a class="{severity}" href="#kind-{number}">{label} {len(problems):,}</a>')
         rows = [_row(findings, problem, players.get(id(problem), "")) for problem in problems[:MAX_ROWS_PER_KIND]]
         if more := len(problems) - len(rows):
@@ -198,12 +155,12 @@ def _problems(findings: Findings) -> str:
 def _row(findings: Findings, problem: Problem, player: str, heard: str = "") -> str:
     place = f"{problem.file}:{problem.line}" if problem.line else problem.file
     text = problem.sample.text.strip() if problem.sample else ""
-    quote = f'<blockquote dir="auto">{_text(text[:300])}{"…" * (len(text) > 300)}</blockquote>' if text else ""
+    quote = f'<blockquote dir="auto">{escape(text[:300])}{"…" * (len(text) > 300)}</blockquote>' if text else ""
     if heard:
-        quote += f"<p><small>Heard:</small> <bdi>{_text(heard[:300])}{'…' * (len(heard) > 300)}</bdi></p>"
+        quote += f"<p><small>Heard:</small> <bdi>{escape(heard[:300])}{'…' * (len(heard) > 300)}</bdi></p>"
     return (
-        f'<div class="row"><div class="what"><code>{_text(findings.short(place))}</code>'
-        f"<p>{_text(findings.short(problem.message))}</p>{quote}</div>{player}</div>\n"
+        f'<div class="row"><div class="what"><code>{escape(findings.short(place))}</code>'
+        f"<p>{escape(findings.short(problem.message))}</p>{quote}</div>{player}</div>\n"
     )
 
 

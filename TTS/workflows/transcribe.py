@@ -27,18 +27,26 @@ def _blocks(sample: Sample, rate: int) -> Iterator[np.ndarray]:
         yield read_audio(sample.audio_file, rate, offset_s=sample.offset_s, duration_s=sample.segment_s)[0]
 
 
-def as_record(path: str, result: Transcript | SampleError) -> dict[str, Any]:
-    if isinstance(result, SampleError):
-        return {"file": path, "text": "", "error": str(result)}
-    words = [
-        {"word": w.text, "start": round(w.start_s, 3), "end": round(w.end_s, 3), "confidence": round(w.confidence, 3)}
-        for w in result.words
-    ]
-    return {"file": path, "text": result.text, "duration": round(result.duration_s, 3), "words": words}
+def as_record(path: str, transcript: Transcript | None, error: SampleError | None) -> dict[str, Any]:
+    record: dict[str, Any] = {"file": path, "text": transcript.text if transcript else ""}
+    if transcript:
+        record["duration"] = round(transcript.duration_s, 3)
+        record["words"] = [
+            {
+                "word": w.text,
+                "start": round(w.start_s, 3),
+                "end": round(w.end_s, 3),
+                "confidence": round(w.confidence, 3),
+            }
+            for w in transcript.words
+        ]
+    return record | ({"error": str(error)} if error else {})
 
 
 def output_files(paths: Sequence[str], out: str, suffix: str, *, overwrite: bool) -> list[Path]:
     """A file under `out` for each recording, laid out as the recordings are. a.wav and a.mp3 keep their suffixes."""
+    if os.path.isfile(os.path.expanduser(out)):
+        raise InputError(f"--out: {out} is a file. Give a folder, or redirect the output into a file.")
     absolute = [Path(os.path.abspath(path)) for path in paths]
     root, stems = os.path.commonpath([path.parent for path in absolute]), dict[Path, set[Path]]()
     for path in absolute:

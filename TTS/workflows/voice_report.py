@@ -3,17 +3,15 @@
 import base64
 import io
 import os
-from html import escape
 
 import numpy as np
 import soundfile
 
 from TTS.tts.judging import Trial
 from TTS.tts.takes import Speech
-from TTS.utils.atomic import write_text
-from TTS.workflows.check import counted, printable
-from TTS.workflows.check_report import _STYLE
+from TTS.workflows.check import counted
 from TTS.workflows.judge import SOURCE_NAMES, Verdict
+from TTS.workflows.page import escape, write_page
 
 MAX_PLAYED, MAX_ROWS = 50, 1000
 _COLUMNS = ("real", "codec", "voice")
@@ -28,27 +26,19 @@ del { color: var(--soft) } mark { background: none; color: var(--error); font-we
 
 
 def write_report(verdict: Verdict, name: str, path: str | os.PathLike[str]) -> None:
-    title, trials = _text(f"Voice: {name}"), verdict.trials
+    title, trials = f"Voice: {name}", verdict.trials
     settings = ", ".join(f"{key} {value:g}" for key, value in vars(verdict.sampling).items())
     notes = f" The first {MAX_PLAYED} have audio." * (len(trials) > MAX_PLAYED)
     notes += f" {len(trials) - MAX_ROWS:,} better ones are not listed." * (len(trials) > MAX_ROWS)
-    write_text(
+    write_page(
         path,
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        '<meta http-equiv="Content-Security-Policy" '
-        "content=\"default-src 'none'; style-src 'unsafe-inline'; media-src data:\">\n"
-        f"<title>{title}</title><style>{_STYLE}{_MORE_STYLE}</style></head>\n<body><h1>{title}</h1>"
-        f'<p class="soft">One take per text of {_text(verdict.split)} · seed {verdict.seed}, {settings}</p>\n'
+        title,
+        f'<p class="soft">One take per text of {escape(verdict.split)} · seed {verdict.seed}, {settings}</p>\n'
         f'{_totals(verdict)}\n<h2>Clips</h2><p class="soft">The worst come first.{notes} What was heard is shown as it '
         "was compared: <mark>wrong or extra</mark> words, and <del>missed</del> ones.</p>\n"
-        f"{''.join(_clip(verdict, trial) for trial in trials[:MAX_ROWS])}</body></html>\n",
+        f"{''.join(_clip(verdict, trial) for trial in trials[:MAX_ROWS])}",
+        _MORE_STYLE,
     )
-
-
-def _text(value: str) -> str:
-    """Everything that a user or a judge wrote passes through here."""
-    return escape(printable(value))
 
 
 def _totals(verdict: Verdict) -> str:
@@ -60,7 +50,7 @@ def _totals(verdict: Verdict) -> str:
             f"{total['wer']:.1%}",
             f"{counted(total['words'], 'word')}, {counted(total['clips'], 'clip')}",
         ),
-        ("Character error rate", f"{total['cer']:.1%}", _text(total["judge"])),
+        ("Character error rate", f"{total['cer']:.1%}", escape(total["judge"])),
         ("Never ended", f"{total['never_ended']:.1%}", "cut off at the length limit"),
         (
             "Duration",
@@ -70,7 +60,7 @@ def _totals(verdict: Verdict) -> str:
     ]
     rows = ["<th>Judge</th>" + "".join(f"<th>{SOURCE_NAMES[source]}</th>" for source in _COLUMNS)]
     for figures in [total, *total["other_judges"]]:
-        cells = [_text(figures["judge"])]
+        cells = [escape(figures["judge"])]
         for source in _COLUMNS:
             found = figures if source == "voice" else figures[source]
             told = found and "WER <strong>{wer:.1%}</strong> <small>CER {cer:.1%}</small>".format(**found)
@@ -84,7 +74,7 @@ def _totals(verdict: Verdict) -> str:
 
 def _clip(verdict: Verdict, trial: Trial) -> str:
     sample = trial.case.sample
-    about = _text(" · ".join(filter(None, [os.path.basename(sample.name), sample.speaker])))
+    about = escape(" · ".join(filter(None, [os.path.basename(sample.name), sample.speaker])))
     marks = [f"WER {trial.wer:.0%}", "never ended" * trial.cut_off, "the voice can't take it" * (not trial.case.prompt)]
     longest_s = max((speech.duration_s for speech in trial.speech.values()), default=0.0)
     columns = []
@@ -93,13 +83,13 @@ def _clip(verdict: Verdict, trial: Trial) -> str:
         length = f" · {speech.duration_s:.1f} s" if speech else ""
         heard = [
             f'<p dir="auto">{_differences(trial.case.said, text)}'
-            f"{f'<small>{_text(judge)}</small>' * (len(verdict.judges) > 1)}</p>"
+            f"{f'<small>{escape(judge)}</small>' * (len(verdict.judges) > 1)}</p>"
             for judge, text in zip(verdict.judges, trial.heard.get(source, []), strict=False)
         ]
         body = (_player(speech, longest_s) if speech else "") + ("".join(heard) or '<p class="soft">None</p>')
         columns.append(f"<div><small>{SOURCE_NAMES[source]}{length}</small>{body}</div>")
     return (
-        f'<div class="card clip"><h3 dir="auto">{_text(sample.text[:2000])}</h3><code>{about}</code> '
+        f'<div class="card clip"><h3 dir="auto">{escape(sample.text[:2000])}</h3><code>{about}</code> '
         f'<span class="{"error" if trial.wer or trial.cut_off else "fine"}">{" · ".join(filter(None, marks))}</span>'
         f'<div class="three">{"".join(columns)}</div></div>\n'
     )
@@ -110,8 +100,8 @@ def _differences(said: str, heard: str) -> str:
 
     found, parts = jiwer.process_words(said, heard), []
     for chunk in found.alignments[0]:
-        missed = _text(" ".join(found.references[0][chunk.ref_start_idx : chunk.ref_end_idx]))
-        words = _text(" ".join(found.hypotheses[0][chunk.hyp_start_idx : chunk.hyp_end_idx]))
+        missed = escape(" ".join(found.references[0][chunk.ref_start_idx : chunk.ref_end_idx]))
+        words = escape(" ".join(found.hypotheses[0][chunk.hyp_start_idx : chunk.hyp_end_idx]))
         parts.append({"equal": words, "delete": f"<del>{missed}</del>"}.get(chunk.type, f"<mark>{words}</mark>"))
     return " ".join(parts)
 

@@ -82,7 +82,9 @@ def test_trimming_matches_librosa():
     wave = np.pad(WAVE, (3000, 5000))
     expected, _ = librosa.effects.trim(wave, top_db=30, frame_length=400, hop_length=100)
     assert len(expected) < len(wave)
-    np.testing.assert_array_equal(condition(wave, BaseAudioConfig(trim_db=30, win_length=400, hop_length=100)), expected)
+    np.testing.assert_array_equal(
+        condition(wave, BaseAudioConfig(trim_db=30, win_length=400, hop_length=100)), expected
+    )
 
 
 def test_levels_are_set_as_asked():

@@ -48,6 +48,17 @@ def test_a_hot_word_wins_a_close_call_but_not_a_clear_one():
     assert heard(frames(1e-4), hot_words=["ab"]) == "aa"
 
 
+def test_a_hot_phrase_counts_only_when_it_is_whole():
+    def frames(*rows):
+        return np.log(np.array(rows) + 1e-9)
+
+    doubtful_a, space, b = [0.9, 0, 0.1, 0], [0, 1, 0, 0], [0, 0, 0, 1]
+    assert heard(frames(doubtful_a, space, b), hot_words=["a b"]) == "a b"
+    assert heard(frames(b, space, doubtful_a), hot_words=["a b"]) == "b"
+    chinese, rows = Vocabulary({"[PAD]": 0, "在": 1, "背": 2, "北": 3, "京": 4}), [[0, 1, 0, 0, 0], [0, 0, 0.9, 0.1, 0]]
+    assert heard(frames(*rows, [0, 0, 0, 0, 1], rows[0]), vocabulary=chinese, hot_words=["北京"]) == "在北京在"
+
+
 def test_words_have_their_frames_and_their_weakest_symbol():
     pieces = Vocabulary({"[PAD]": 0, "|": 1, " do": 2, "g": 3})
     best, sure = [0, 2, 2, 0, 3, 0, 0, 2], [0.9, 0.6, 0.8, 0.9, 0.7, 0.9, 0.9, 0.95]

@@ -90,7 +90,14 @@ def test_a_file_that_breaks_half_way_leaves_the_others_whole():
 
     short = [recording([(30, 0.5, 0.4)])[0]]
     first, second, third = transcribe_all(Reader(), [short, broken(), short])
-    assert (first.text, str(second), third.text) == ("30", "damaged", "30")
+    assert first.text == third.text == "30" and "damaged Only its first 270.0 s" in str(second)
+    assert len(second.transcript.words) == 300
+
+
+def test_every_piece_of_a_long_hiss_is_silent():
+    hiss = np.random.default_rng(0).normal(0, 0.01, 9 * 8000).astype(np.float32)
+    pieces = (piece for end in range(32000, 72000, 700) for piece in cut_at_pauses([hiss[:end]], 8000, 1, 4))
+    assert all(is_silent(piece.wave, 8000) for piece in pieces)
 
 
 @pytest.mark.parametrize("name", ["a.flac", "a.wav"])
@@ -101,13 +108,21 @@ def test_blocks_are_the_file_resampled(name, tmp_path):
     np.testing.assert_allclose(np.concatenate(blocks), read_audio(tmp_path / name, 16000)[0], atol=1e-5)
 
 
+def test_a_file_that_is_cut_short_gives_what_it_has_and_a_warning(tmp_path, caplog):
+    soundfile.write(path := tmp_path / "a.wav", np.full(16000, 0.1), 16000)
+    path.write_bytes(path.read_bytes()[:-16000])
+    assert sum(map(len, read_blocks(path, 16000))) == 8000 and "end may be missing" in caplog.text
+
+
 def test_hiss_and_hum_are_silence_and_no_real_clip_is(real_data):
     hiss, time = np.random.default_rng(0).normal(0, 0.01, 160_000), np.arange(160_000) / 16000
     assert all(is_silent(wave, 16000) for wave in (hiss * 0, hiss, hiss + 0.1 * np.sin(314 * time), hiss[:3]))
     for path in sorted((real_data / "fsdd").rglob("*.wav"))[::5]:
         assert not is_silent(*read_audio(path)), path
     speech = read_audio(real_data / "LJSpeech-1.1/wavs/LJ001-0002.wav", 16000)[0]
-    assert not is_silent(speech / 300, 16000) and not is_silent(speech + hiss[: len(speech)] * speech.std() * 100, 16000)
+    assert not is_silent(speech / 300, 16000) and not is_silent(
+        speech + hiss[: len(speech)] * speech.std() * 100, 16000
+    )
 
 
 def test_subtitles_are_short_in_order_and_stay_text():

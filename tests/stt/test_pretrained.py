@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -12,6 +13,7 @@ from TTS.audio.io import read_audio, resample
 from TTS.cli import main
 from TTS.errors import ConfigError, InputError
 from TTS.registry import MODELS
+from TTS.stt.models.whisper_tokens import without_loop
 from TTS.workflows.corpus import checked_corpus
 from TTS.workflows.export import export
 
@@ -106,6 +108,31 @@ def test_a_new_alphabet_keeps_the_rows_that_the_model_knows(vocabulary, bases, t
     for text, letter in (("o", "O"), (" ", "|")):
         assert torch.equal(new[model.vocabulary.encode(text)[0]], old[LETTERS.index(letter)])
     assert torch.equal(new[model.vocabulary.blank_id], old[0])
+
+
+def test_a_run_from_another_keeps_its_alphabet_and_its_window(bases, tones, tmp_path):
+    data = corpus_with(tones, tmp_path, sing("do re"), "dö re")
+    for model, first in (("hf_ctc", {}), ("whisper", {"window_s": 2})):
+        run = train(tuning_config(model, bases[model], data, tmp_path / model, max_steps=1, **first))
+        again = tuning_config(model, bases[model], tones, tmp_path / f"{model}2", max_steps=1, lr=0.0)
+        assert_same_weights(train(again, restore_path=run), run)
+
+
+def test_every_lora_matrix_of_wavlm_gets_a_gradient(tones, tmp_path):
+    config = tuning_config("hf_ctc", save_wav2vec2(tmp_path / "base", "wavlm"), tones, tmp_path, lora={"rank": 2})
+    model, samples = untouched(config, tmp_path)
+    model.train_step(batch_of(model, samples[:2]))[1]["loss"].backward()
+    assert {weight.grad is not None for name, weight in model.named_parameters() if "lora_" in name} == {True}
+
+
+def test_whisper_takes_the_language_that_its_folder_states_and_drops_a_loop(bases, tmp_path):
+    file = shutil.copytree(bases["whisper"], tmp_path / "base") / "generation_config.json"
+    stated = {name: value for name, value in json.loads(file.read_text()).items() if not name.endswith("_to_id")}
+    file.write_text(json.dumps(stated | {"language": "german", "task": "translate"}))
+    model = load(file.parent)
+    assert (model.config.language, model.config.task) == ("de", "translate")
+    assert model.tokens.languages == load(bases["whisper"]).tokens.languages
+    assert without_loop([9, 8, *[1, 2, 3] * 4, 1]) == [9, 8, 1, 2, 3] and without_loop([1, 2, 2]) == [1, 2, 2]
 
 
 def test_a_model_that_never_wrote_text_is_tuned_but_not_run_untouched(tones, tmp_path):

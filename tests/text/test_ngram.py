@@ -56,9 +56,10 @@ def test_a_bad_arpa_file_is_explained(text, message, tmp_path):
 
 
 def test_one_command_builds_a_model_from_prose(tmp_path):
-    (tmp_path / "book.txt").write_text("Dr. Lee paid $3. She left!\r\n", encoding="utf-8-sig")
+    (tmp_path / "book.txt").write_text("Dr. Lee\r\npaid $3. She left!\r\n", encoding="utf-8-sig")
     out = tmp_path / "book.arpa.gz"
     assert main(["build-ngram", str(tmp_path / "book.txt"), "--out", str(out), "--language", "en"]) == 0
+    assert main(["build-ngram", str(out), "--out", str(tmp_path / "book.txt")]) == 2
     expected = estimate(["doctor lee paid three dollars", "she left"], 3)
     assert Ngram.load(out).probabilities == pytest.approx(expected.probabilities, abs=1e-5)
     assert Ngram.load(out).backoffs == pytest.approx(expected.backoffs, abs=1e-5)

@@ -119,10 +119,12 @@ def test_the_runs_ngram_model_moves_with_it_and_flags_replace_it(recognizer, tmp
     lyre("build-ngram", tmp_path / "text.txt", "--out", tmp_path / "do.arpa")
     assert lyre("transcribe", run, wav).out == "do re\n"
     assert lyre("transcribe", run, wav, "--ngram", tmp_path / "do.arpa", "--ngram-weight=30").out == "do\n"
+    lyre("export", run, "--out", tmp_path / "kept", "--ngram", tmp_path / "do.arpa", "--ngram-weight=30")
+    assert lyre("transcribe", tmp_path / "kept", wav).out == "do\n"
     (tmp_path / "hot.txt").write_text("Fa\r\n\r\n", encoding="utf-16")
     assert "fa" in lyre("transcribe", run, wav, "--hot-words-file", tmp_path / "hot.txt", "--hot-word-weight=30").out
     (run / "ngram.arpa.gz").unlink()
-    assert "ngram.arpa.gz" in lyre("transcribe", run, wav, code=2).err
+    assert "--no-ngram" in lyre("transcribe", run, wav, code=2).err
     assert lyre("transcribe", run, wav, "--no-ngram").out == "do re\n"
     assert "no n-gram model" in lyre("transcribe", run, wav, "--no-ngram", "--ngram-weight=2", code=2).err
 

@@ -1,7 +1,6 @@
 """What all CTC models share: the limits on labels, the loss, the n-gram model and decoding."""
 
 import os
-import shutil
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -67,8 +66,12 @@ class CTCRecognizer(Recognizer):
         decoder, ngram = config.decoder, None
         if decoder.has_ngram and self._search and not new_ngram:
             ngram = self._search.ngram
+        elif decoder.has_ngram and self.home and not new_ngram:
+            if not (file := self.home / NGRAM_FILE).exists():
+                raise InputError(f"{file}, the run's n-gram model, is gone. Restore it, or add --no-ngram.")
+            ngram = Ngram.load(file)
         elif decoder.has_ngram:
-            ngram = Ngram.load(self.home / NGRAM_FILE if self.home and not new_ngram else decoder.ngram_path)
+            ngram = _fitting_ngram(decoder.ngram_path, self.vocabulary)
         self._search = BeamSearch(self.vocabulary, decoder, ngram, _hot_words(config, self.vocabulary))
 
     def describe_decoder(self) -> str:
@@ -84,11 +87,12 @@ class CTCRecognizer(Recognizer):
         elif decoder.ngram_path:
             is_only_in_run = origin == folder and file.exists() and not os.path.exists(decoder.ngram_path)
             if not is_only_in_run:
-                Ngram.load(decoder.ngram_path).save(file)
+                _fitting_ngram(decoder.ngram_path, Vocabulary(config.vocabulary)).save(file)
 
     def export_ngram(self, folder: Path) -> None:
-        if self.home and self.config.decoder.has_ngram:
-            shutil.copyfile(self.home / NGRAM_FILE, folder / NGRAM_FILE)
+        self.use_decoder(self.config, new_ngram=False)
+        if self._search and self._search.ngram:
+            self._search.ngram.save(folder / NGRAM_FILE)
             self.config.decoder.ngram_path = self.config.decoder.ngram_path and NGRAM_FILE
 
     def ctc_loss(self, log_probs: Tensor, frames: Tensor, labels: Tensor, label_lengths: Tensor) -> Tensor:
@@ -138,13 +142,19 @@ def label_problems(config: Any, samples: Sequence[Sample], frames: Sequence[int]
             yield sample.problem("too_short_for_ctc", f"{message} {remedy}")
 
 
+def _fitting_ngram(path: str, vocabulary: Vocabulary) -> Ngram:
+    ngram = Ngram.load(path)
+    if all(map(vocabulary.unknown, ngram.words)):
+        raise InputError(f"{path}: the model can write none of its words. Give an n-gram model of the same language.")
+    return ngram
+
+
 def _hot_words(config: Any, vocabulary: Vocabulary) -> set[str]:
-    """Each word of a phrase is favoured by itself."""
-    words = set()
+    phrases = set()
     for phrase in config.decoder.hot_words:
         text = plain_words(clean_text(phrase, config.text_cleaner, config.inference_language or ""))
         if not text or vocabulary.unknown(text):
             cause = f"lacks {', '.join(map(repr, sorted(vocabulary.unknown(text))))}" if text else "has no such signs"
             raise InputError(f"The hot word {phrase!r} can't be written: the model's vocabulary {cause}. Respell it.")
-        words.update(text.split())
-    return words
+        phrases.add(text)
+    return phrases

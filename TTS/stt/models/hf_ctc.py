@@ -1,5 +1,6 @@
 """wav2vec2 and its kin (HuBERT, WavLM, data2vec, XLS-R, w2v-BERT), through transformers."""
 
+import dataclasses
 import json
 import logging
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from TTS.data import Corpus, Problem, Sample
 from TTS.errors import ConfigError, InputError
 from TTS.modeling.blocks import padding_mask
 from TTS.modeling.hub import from_hub, has_file
+from TTS.modeling.lora import LoraConfig
 from TTS.modeling.sizing import Facts
 from TTS.stt.configs import HFCTCConfig
 from TTS.stt.datasets.ctc import label_text, pad_features
@@ -118,6 +120,14 @@ class HFCTC(Pretrained, CTCRecognizer):
     def adapted(self) -> nn.Module:
         return self.net.base_model.encoder
 
+    def lora(self) -> LoraConfig:
+        lora, dense = self.config.lora, ["intermediate_dense", "output_dense"]
+        if self.net.config.model_type != "wavlm":
+            return lora
+        if any(name.endswith("_proj") for name in lora.target_modules):  # it reads their weights, and never calls them
+            raise ConfigError(f"lora.target_modules: LoRA can't act on WavLM's attention. Use {' and '.join(dense)}.")
+        return dataclasses.replace(lora, target_modules=lora.target_modules or dense)
+
     def blocks(self) -> list[nn.Module]:
         return list(self._layers())
 
@@ -158,7 +168,8 @@ class HFCTC(Pretrained, CTCRecognizer):
         require_audio(config, corpus)
         parts, samples = cls.parts(config, cls.source(config, origin)), corpus.train + corpus.eval
         if config.vocabulary is None:
-            config.vocabulary = _extended(parts.symbols, [label_text(sample, config) for sample in corpus.train])
+            known = cls.inherited(config, origin, "vocabulary") or parts.symbols
+            config.vocabulary = _extended(known, [label_text(sample, config) for sample in corpus.train])
         hearing, rate = parts.hearing(), config.audio.sample_rate
         frames = [hearing.frames(int((sample.duration_s or 0) * rate)) for sample in samples]
         return list(label_problems(config, samples, frames, "Check the text."))

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import nn
 
+from TTS.config.syntax import read_json
 from TTS.data import Corpus
 from TTS.errors import ConfigError, InputError
 from TTS.modeling.hub import ORIGIN_FILE, base_folder, from_hub, locate_base, pretrained_model
@@ -36,6 +37,16 @@ class Pretrained(Recognizer):
     @abstractmethod
     def adapted(self) -> nn.Module:
         """The part of `net` whose layers LoRA adapts."""
+
+    def lora(self) -> LoraConfig:
+        return self.config.lora
+
+    @classmethod
+    def inherited(cls, config: Any, origin: Path | None, field: str) -> Any:
+        """A derived field of the run that this one starts from, if that has the same base model."""
+        if origin is None or cls.source(config, origin) == config.base_model or not (origin / "config.json").is_file():
+            return None
+        return read_json(origin / "config.json").get(field)
 
     @staticmethod
     def source(config: Any, run: Path | None) -> str:
@@ -91,7 +102,7 @@ class Pretrained(Recognizer):
         if config.lora.rank:
             self.net.base_model.requires_grad_(False)
             self.frozen = FrozenWeights(self.net.base_model, f"base_model: {self.base(run)}")
-            add_lora(self.adapted(), config.lora)
+            add_lora(self.adapted(), self.lora())
         self.train()
 
     def pretrained_keys(self) -> set[str]:

@@ -20,7 +20,7 @@ from TTS.stt.datasets.waves import WhisperExamples, whisper_features
 from TTS.stt.models.base import require_audio
 from TTS.stt.models.pretrained import FOLDER, Pretrained
 from TTS.stt.models.whisper_timing import recorded_attention, timed_words
-from TTS.stt.models.whisper_tokens import Parts
+from TTS.stt.models.whisper_tokens import Parts, complete_generation, without_loop
 from TTS.stt.transcript import Word
 
 FRAMES_PER_S = 50  # of the encoder
@@ -55,6 +55,7 @@ class Whisper(Pretrained):
         if shape.model_type != "whisper":
             raise ConfigError(f"base_model: {config.base_model} is a {shape.model_type} model, not a Whisper.")
         tokenizer, generation = (from_hub(loader, source, "base_model") for loader in (AutoTokenizer, GenerationConfig))
+        complete_generation(generation, tokenizer, shape)
         return Parts(shape, cls.read_extractor(config, source), tokenizer, generation)
 
     def adapted(self) -> nn.Module:
@@ -107,7 +108,9 @@ class Whisper(Pretrained):
             attention_mask=torch.ones_like(states[..., 0]),  # unused, but transformers warns without one
             synced_gpus=any(hasattr(weight, "full_tensor") for weight in self.parameters()),  # under FSDP2
         )
-        return [row[: [*row, end].index(end)] for row in rows[:, openings.shape[1] :].tolist()]
+        return [
+            row[: row.index(end)] if end in row else without_loop(row) for row in rows[:, openings.shape[1] :].tolist()
+        ]
 
     def decode_waves(self, waves: Sequence[np.ndarray]) -> list[list[Word]]:
         config, tokens, rate = self.config, self.tokens, self.config.audio.sample_rate
@@ -175,6 +178,7 @@ class Whisper(Pretrained):
     def review(cls, config: WhisperConfig, corpus: Corpus, origin: Path | None) -> list[Problem]:
         require_audio(config, corpus)
         parts, problems = cls.parts(config, cls.source(config, origin)), []
+        config.window_s = config.window_s or cls.inherited(config, origin, "window_s")
         config.window_s, limit = parts.window_s(config), parts.shape.max_target_positions
         parts.prompt(config.decoder.hot_words)  # now, and not after training
         for sample in corpus.train + corpus.eval:
@@ -202,7 +206,13 @@ class Whisper(Pretrained):
 
     @classmethod
     def from_pretrained(cls, name: str, shape: Any) -> Self | None:
-        return cls(WhisperConfig(base_model=name)) if shape.model_type == "whisper" else None
+        if shape.model_type != "whisper":
+            return None
+        model = cls(WhisperConfig(base_model=name))
+        stated = model.tokens.generation  # by whoever fine-tuned it
+        model.config.task = getattr(stated, "task", None) or "transcribe"
+        model.set_decoder(language=(getattr(stated, "language", None) or "").strip("<|>") or None)
+        return model
 
     def export(self, folder: Path, *, int8: bool = False) -> None:
         generation, spoken = self.tokens.generation, self.config.language or self.config.inference_language

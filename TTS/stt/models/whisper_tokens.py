@@ -10,6 +10,7 @@ from TTS.stt.datasets.ctc import label_text
 from TTS.text import clean_text
 
 _SPECIAL = re.compile(r"(?<=<)(?=\|)")  # cut there, a user's "<|endoftext|>" stays text
+MULTILINGUAL_TOKENS = 51865  # the models for English alone have one fewer
 
 
 class Parts(NamedTuple):
@@ -100,3 +101,25 @@ class Parts(NamedTuple):
                 found.append((text, end - start))
                 start = end
         return found
+
+
+def complete_generation(generation: Any, tokenizer: Any, shape: Any) -> None:
+    """Many fine-tuned models were saved without their table of languages."""
+    from transformers.models.whisper.tokenization_whisper import LANGUAGES
+
+    generation.is_multilingual = getattr(generation, "is_multilingual", shape.vocab_size >= MULTILINGUAL_TOKENS)
+    if generation.is_multilingual and not getattr(generation, "lang_to_id", None):
+        ids = tokenizer.get_vocab()
+        generation.lang_to_id = {name: ids[name] for code in LANGUAGES if (name := f"<|{code}|>") in ids}
+        generation.task_to_id = {task: ids[f"<|{task}|>"] for task in ("transcribe", "translate")}
+        generation.no_timestamps_token_id, generation._from_model_config = ids["<|notimestamps|>"], False
+
+
+def without_loop(ids: list[int]) -> list[int]:
+    """Of tokens that never reached their end, keep one round of what they were repeating."""
+    for period in range(1, len(ids) // 3 + 1):
+        if ids[-2 * period :] == ids[-3 * period : -period]:
+            while ids[-1:] == ids[-1 - period : -period]:
+                ids = ids[:-1]
+            break
+    return ids
