@@ -57,6 +57,17 @@ def test_consistency_adds_the_divergence_of_two_maskings(tones, tmp_path):
     torch.testing.assert_close(model.train_step(batch)[1]["loss"], expected)
 
 
+def test_joined_clips_keep_every_frame_and_word_in_order(tones, tmp_path):
+    config = tiny_config("conformer_ctc", tones, tmp_path, augment=PLAIN | {"join_share": 1.0}, consistency=0.2)
+    model, samples = build(config, tmp_path)
+    apart, joined = batch_of(model, samples[:6]), batch_of(model, samples[:6], is_eval=False)
+    rows = len(joined["texts"])
+    assert rows in (2, 3) and joined["texts"] == [" ".join(apart["texts"][row::rows]) for row in range(rows)]
+    first = torch.cat([clip[:n] for clip, n in zip(apart["features"][::rows], apart["lengths"][::rows], strict=True)])
+    assert torch.equal(joined["features"][0, : len(first)], first) and torch.equal(joined["extra"], joined["features"])
+    assert model.vocabulary.decode(joined["labels"][0]) == joined["texts"][0]
+
+
 def test_dropout_drops_its_share_and_keeps_the_mean():
     torch.manual_seed(0)
     values = Dropout(0.3)(torch.ones(333, 301))

@@ -14,7 +14,7 @@ DEFAULT_BEAM = 32
 
 @dataclass
 class AugmentConfig(Coqpit):
-    """Speed, noise, reverberation and SpecAugment. No clip is ever made too short for its label."""
+    """Speed, noise, reverberation, joining and SpecAugment. No clip is ever made too short for its label."""
 
     speeds: list[float] = setting(
         [0.9, 1.0, 1.1], "Playback speeds to draw from; features are cached for each.", at_least=0.5, at_most=2
@@ -24,6 +24,9 @@ class AugmentConfig(Coqpit):
     freq_mask_share: float = setting(0.15, "The widest band, as a share of all bins.", at_least=0, at_most=1)
     time_masks_per_second: float = setting(1.0, "Masked spans per second of audio.", at_least=0, at_most=100)
     time_mask_ms: float = setting(100.0, "The longest span; never over a fifth of the clip.", at_least=0, at_most=1e4)
+    join_share: float = setting(
+        0.0, "The share of batches whose clips are joined in twos or threes, as in long audio.", at_least=0, at_most=1
+    )
     noise_share: float = setting(0.5, "With use_noise_augment, the share of clips that get it.", at_least=0, at_most=1)
     noise_snr_db: list[float] = setting(
         [10.0, 40.0], "The lowest and highest ratio of speech to noise.", at_least=-20, at_most=100

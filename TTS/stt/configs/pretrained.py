@@ -33,7 +33,7 @@ class PretrainedConfig(BaseSTTConfig):
         super().check_values()
         own = "the pretrained model makes its own features"
         refuse_changed(self.audio, _SPECTROGRAM_FIELDS, own, prefix="audio.", defaults=_AUDIO)
-        refuse_changed(self.augment, ["time_stretch"], own, prefix="augment.")
+        refuse_changed(self.augment, ("time_stretch", "join_share"), own, prefix="augment.")
         defaults = BaseSTTConfig()
         refuse_changed(self, ("feature_extractor", "center_each_bin"), own, defaults=defaults)
         refuse_changed(self, ("subword_units", "enable_eos_bos_chars"), "the model has its units", defaults=defaults)

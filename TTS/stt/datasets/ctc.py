@@ -35,6 +35,7 @@ class Item:
     label: list[int]
     text: str
     extra: np.ndarray | None = None  # a second masking of the features, or the mask that a model applies itself
+    row_clips: int = 1  # how many clips make a row of the batch, if this one is its first
 
 
 class CTCExamples(SpeechExamples):
@@ -73,7 +74,8 @@ class CTCExamples(SpeechExamples):
         if frames != len(features) and fits(frames):
             features = stretch(features, frames)
         second = augmenter.mask(features, self.frame_s, rng) if self.config.consistency else None
-        return Item(augmenter.mask(features, self.frame_s, rng), label, text, second)
+        masked, share = augmenter.mask(features, self.frame_s, rng), self.config.augment.join_share
+        return Item(masked, label, text, second, int(rng.integers(2, 4)) if share and rng.random() < share else 1)
 
     def _features(self, index: int, speed: float, rng: np.random.Generator) -> np.ndarray:
         if self.augmenter and any(effects := self.augmenter.draw_effects(rng)):
@@ -83,7 +85,20 @@ class CTCExamples(SpeechExamples):
         return self.cached[speed][index].astype(np.float32)
 
     def collate(self, items: Sequence[Item]) -> dict[str, Any]:
+        if (size := items[0].row_clips) > 1:
+            rows = -(-len(items) // size)
+            items = [item for row in range(rows) for item in self._joined(items[row::rows])]
         return collate_items(items)
+
+    def _joined(self, items: Sequence[Item]) -> Sequence[Item]:
+        """One item for all, if CTC can write that."""
+        text, features = " ".join(item.text for item in items), np.concatenate([item.features for item in items])
+        if self.vocabulary.unknown(text):  # it has no space
+            return items
+        if self.output_frames(self.config, len(features)) < frames_needed(label := self.vocabulary.encode(text)):
+            return items
+        extras = [item.extra for item in items if item.extra is not None]
+        return [Item(features, label, text, np.concatenate(extras) if extras else None)]
 
 
 def collate_items(items: Sequence[Item]) -> dict[str, Any]:

@@ -68,6 +68,7 @@ class ConformerCTC(CTCModel):
         return {
             "audio": audio_block(rate, hop_ms=10, window_ms=25, num_mels=80 if facts.hours >= 3 else 40),
             "center_each_bin": facts.seconds / facts.clips >= 1.5,
+            "augment": {"join_share": 0.5},
             "subword_units": pieces,
             **size,
             "subsampling": min(4, 2 * fitting) if pieces else fitting,
