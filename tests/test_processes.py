@@ -79,7 +79,7 @@ def two_ranks(tones, tiny_lm, tmp_path_factory):
             configs.append(folder / f"{case}-{strategy}-{steps}.json")
             settings = fields(case, tones, tiny_lm, folder / f"{case}-{strategy}", strategy=strategy, max_steps=steps)
             if clips := JUDGED.get((case, strategy)):
-                settings["judge"] = {"model": str(judge), "clips": clips}
+                settings |= {"judge": {"model": str(judge), "clips": clips}, "run_eval_steps": 2}  # so steps follow it
             configs[-1].write_text(json.dumps(settings))
     (folder / "each.py").write_text(EACH_COMMAND)
     with socket.socket() as free:

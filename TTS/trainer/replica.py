@@ -83,6 +83,10 @@ class Replica:
         mesh = init_device_mesh(self.device.type, (self.processes.count,))
         for module in [*self._blocks, self._caller]:
             fully_shard(module, mesh=mesh)
+        # By default the first block prefetches whatever ran before it. After a judging that differs between processes,
+        # which would then wait for each other forever.
+        for first in self._blocks[:1]:
+            first.set_modules_to_backward_prefetch([first])
 
     def left_out(self) -> set[str]:
         return self.model.pretrained_keys() if isinstance(self.model, BucketedModel) else set()
