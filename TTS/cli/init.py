@@ -13,7 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--data", required=True, help="a folder or a manifest")
     parser.add_argument("--out", required=True, metavar="FILE.json")
-    parser.add_argument("--language", default="", metavar="CODE", help="en has numbers and abbreviations spelled out")
+    parser.add_argument(
+        "--language",
+        default="",
+        metavar="CODE",
+        help="en has numbers and abbreviations spelled out (default: what `lyre prepare` noted)",
+    )
 
 
 def run(args: argparse.Namespace) -> int:

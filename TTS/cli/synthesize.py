@@ -11,17 +11,34 @@ SAMPLING = ("temperature", "top_k", "top_p", "repetition_penalty")
 
 
 def add_sampling_arguments(parser: Any) -> None:
-    parser.add_argument("--temperature", type=float, help="0 takes the likeliest token (default: the config's)")
+    parser.add_argument(
+        "--temperature",
+        type=float,
+        help="0 draws nothing: it takes the likeliest token, or in token_tts over mel_rvq the mean sound "
+        "(default: the config's)",
+    )
     parser.add_argument("--top-k", type=int, metavar="K", help="sample among the K likeliest tokens; 0 is all")
     parser.add_argument("--top-p", type=float, metavar="P", help="sample within this much probability")
-    parser.add_argument("--repetition-penalty", type=float, metavar="R", help="above 1, avoids codes said already")
+    parser.add_argument(
+        "--repetition-penalty",
+        type=float,
+        metavar="R",
+        help="above 1, avoids codes said already, and turns the mean sound off",
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "At temperature 0 the first take is always the same. The later takes of --retries and --best-of are sampled "
+        "at 0.7, with --seed, --top-k and --top-p, and replace it only if they are better. token_tts times all takes "
+        "alike, so it retries only what --judge mishears."
+    )
     parser.add_argument("model", metavar="MODEL", help="a run folder, a checkpoint or an export")
     text = parser.add_mutually_exclusive_group(required=True)
     text.add_argument("--text")
-    text.add_argument("--text-file", metavar="FILE", help="plain text, where a blank line ends a paragraph; - is stdin")
+    text.add_argument(
+        "--text-file", metavar="FILE", help="subtitles, or plain text where a blank line ends a paragraph; - is stdin"
+    )
     parser.add_argument("--out", required=True, metavar="FILE.wav")
     parser.add_argument("--speaker", help="needed when the voice has several")
     parser.add_argument("--seed", type=int, help="the same seed gives the same audio (default: a new one each time)")

@@ -31,18 +31,21 @@ _DECODED = re.compile("[^\x00-\x7f\udc80-\udcff]")
 # What other code pages look like when read as Windows-1252: holes, long runs or whole words without a plain letter
 # (Cyrillic, Greek, Chinese), and capitals or signs inside words (Mac Roman, Windows-1250).
 _NOT_WESTERN = re.compile(r"\ufffd|[^\x00-\x7f]{6}|\b[À-ÿ]{2,}\b|[a-z][ŽŠŒŸƒˆ‰]|[a-z][¹³][a-z]")
+_AS_TABLE = "Give a table saved as CSV, TSV, JSON Lines or .xlsx."
+_AS_CSV = 'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8").'
+AS_TEXT = "Save the text in UTF-8 as .txt, or subtitles as .srt or .vtt."
 _SPACE = re.compile(r"\s*")
 
 
 @contextmanager
-def _open_text(path: Path) -> Iterator[TextIO]:
+def _open_text(path: Path, fix: str = _AS_TABLE) -> Iterator[TextIO]:
     """Bytes that are not UTF-8 come out as lone surrogates, for `_repair` to judge."""
     try:
         if path.exists() and not path.is_file():
             raise DataError(f"{path}: is not a file. Name the table itself.")
         with open(path, "rb") as raw:
             file: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-            encoding = _encoding(file.peek(512)[:512], path)
+            encoding = _encoding(file.peek(512)[:512], path, fix)
             errors = "surrogateescape" if encoding == "utf-8-sig" else "strict"
             with io.TextIOWrapper(file, encoding, errors) as text:
                 yield text
@@ -53,7 +56,7 @@ def _open_text(path: Path) -> Iterator[TextIO]:
         raise DataError(f"{path}: can't be read ({cause}). Check that it is there and whole.") from error
 
 
-def _encoding(start: bytes, path: Path) -> str:
+def _encoding(start: bytes, path: Path, fix: str) -> str:
     for mark, encoding in _MARKS.items():
         if start.startswith(mark):
             return encoding
@@ -61,18 +64,15 @@ def _encoding(start: bytes, path: Path) -> str:
     if max(even, odd) > len(start) // 8 and min(even, odd) <= len(start) // 50:
         return "utf-16-le" if odd > even else "utf-16-be"
     if even + odd > 1:
-        raise DataError(f"{path}: is not text. Give a table saved as CSV, TSV, JSON Lines or .xlsx.")
+        raise DataError(f"{path}: is not text. {fix}")
     return "utf-8-sig"
 
 
-def _repair(text: str, path: Path, number: int, problems: list[Problem] | None) -> str:
+def _repair(text: str, path: Path, number: int, problems: list[Problem] | None, fix: str = _AS_CSV) -> str:
     """Read `text`, which was not UTF-8, as Windows-1252 if it looks like that. Warns unless `problems` is None."""
     western = _UNDECODED.sub(lambda run: run[0].encode("utf-8", "surrogateescape").decode("cp1252", "replace"), text)
     if _NOT_WESTERN.search(western) or _DECODED.search(text):
-        raise DataError(
-            f"{path}:{number}: is not UTF-8, and does not look like Windows-1252 either. "
-            'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8").'
-        )
+        raise DataError(f"{path}:{number}: is not UTF-8, and does not look like Windows-1252 either. {fix}")
     if problems is not None:
         at = next(_UNDECODED.finditer(text)).start()
         message = (
@@ -103,12 +103,12 @@ def read_lines(path: Path, problems: list[Problem]) -> Iterator[tuple[int, str]]
 
 def read_whole(path: Path, problems: list[Problem]) -> str:
     """All of a text such as a book, whose lines may be of any length."""
-    with _open_text(path) as file:
+    with _open_text(path, AS_TEXT) as file:
         lines = file.read(MAX_TEXT_CHARS + 1).split("\n")
     if sum(map(len, lines)) + len(lines) > MAX_TEXT_CHARS:
         raise DataError(f"{path}: is over the limit of {MAX_TEXT_CHARS:,} characters. Give the part that is read.")
     for count, at in enumerate([at for at, line in enumerate(lines) if _UNDECODED.search(line)]):
-        lines[at] = _repair(lines[at], path, at + 1, None if count else problems)
+        lines[at] = _repair(lines[at], path, at + 1, None if count else problems, AS_TEXT)
     return "\n".join(lines)
 
 

@@ -1,4 +1,4 @@
-"""What is read aloud in a recording: a script or a book as plain text, or subtitles."""
+"""What is read aloud, in a recording or by a voice: a script or a book as plain text, or subtitles."""
 
 import html
 import logging
@@ -6,26 +6,29 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from TTS.data.finder import is_audio
-from TTS.data.lines import read_whole
+from TTS.data.lines import AS_TEXT, read_whole
 from TTS.data.sample import Problem
 from TTS.errors import DataError
 
 logger = logging.getLogger(__name__)
 
 _NOT_PLAIN = (".doc", ".docx", ".odt", ".rtf", ".pdf", ".epub", ".mobi", ".htm", ".html", ".xml", ".ass", ".ssa")
+_NOT_PLAIN_START = re.compile(rb"%PDF|PK\x03\x04|\{\\rtf|\xd0\xcf\x11\xe0|RIFF....WAVE|(?i:<!doctype|<html)", re.DOTALL)
 _TIME = r"(?:\d+:)?\d+:\d+(?:[.,:]\d+)?"
 _TIMING = re.compile(rf"\s*{_TIME}\s*(?:-+>|[–—]>|→)\s*{_TIME}")
+_EXACT_TIMING = re.compile(r"\s*(?:\d+:)?\d+:\d+[.,]\d+\s*-->\s*(?:\d+:)?\d+:\d+[.,]\d")  # unlike `9:00 -> 10:00 talk`
 _VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^>]*)>")
 _KARAOKE = re.compile(rf"<{_TIME}>")
 _MARKUP = re.compile(rf"<rt>.*?</rt>|</?[A-Za-z][^<>]*>|{_KARAOKE.pattern}|\{{\\[^{{}}]*\}}|\{{/?[biu]\}}")
 _SOUND = re.compile(r"\[[^\[\]]*\]|^\s*\([^()]{1,30}\)(?![,.;])|\([^()a-z]*[A-Z]{3}[^()a-z]*\)|[♪♫]")
 _TURN = re.compile(r"\s*(?:>>+|[-‐–—](?![-\d]))\s*")
 _NAME = re.compile(r"\s*([^\W\d][\w.'’-]*(?: [\w.'’#-]+){0,2}):(?:\s+|$)")
-_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u00ad\u200b\u2060\ufeff]")
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f-\x9f\u00ad\u200b\u2060\ufeff]")
 _WIDE = "\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
 _WRAPPED = re.compile(rf"(?<=[^\W\d]-)[ \t]*\n[ \t]*(?=[^\W\d])|(?<=[{_WIDE}])\n(?=[{_WIDE}])")
 
@@ -40,31 +43,47 @@ class Passage:
     new_speaker: bool = False
 
 
-def read_script(path: Path) -> list[Passage]:
-    """Subtitles are known by their content. Their times are not used: they are seldom good enough to cut by."""
-    if not path.exists():
-        raise DataError(f"{path}: does not exist. --text takes the path of a file that holds the text.")
-    if path.is_dir() or is_audio(path.name) or path.suffix.lower() in _NOT_PLAIN:
-        raise DataError(f"{path}: is not plain text. Save the text as .txt, or subtitles as .srt or .vtt.")
-    notes: list[Problem] = []
-    lines = unicodedata.normalize("NFC", _INVISIBLE.sub("", read_whole(path, notes))).split("\n")
-    for note in notes:
-        logger.warning("%s", note)
-    if any(map(_TIMING.match, lines[:500])):
-        found = _speeches(list(_cues(lines)))
-    elif path.suffix.lower() in (".srt", ".vtt") and any(map(str.strip, lines)):
-        raise DataError(f"{path}: has no times like 00:00:01,000 --> 00:00:02,000. If it is plain text, name it .txt.")
+def read_script(path: Path, name: str = "") -> list[Passage]:
+    """Subtitles are known by their content. Their times are not used: they are seldom good enough to cut by.
+
+    `name` is what messages call the file, if it is a copy.
+    """
+    name = name or str(path)
+    lines, named_so = _lines(path, name), path.suffix.lower() in (".srt", ".vtt")
+    timing = _TIMING if named_so else _EXACT_TIMING
+    if any(map(timing.match, lines[:500])):
+        found = _speeches(list(_cues(lines, timing)))
+    elif named_so and any(map(str.strip, lines)):
+        raise DataError(f"{name}: has no times like 00:00:01,000 --> 00:00:02,000. If it is plain text, name it .txt.")
     else:
         found = ((number, "\n".join(block), False) for number, block in _blocks(lines))
     # `|` separates the columns of the table that the text goes into, and is never spoken.
     passages = [
-        Passage(" ".join(_WRAPPED.sub("", text).replace("|", " ").split()), str(path), number, new_speaker)
+        Passage(" ".join(_WRAPPED.sub("", text).replace("|", " ").split()), name, number, new_speaker)
         for number, text, new_speaker in found
         if any(map(str.isalnum, text))
     ]
     if not passages:
-        raise DataError(f"{path}: has no words. Give the text that is read, or leave --text out to transcribe.")
+        raise DataError(f"{name}: has no words. Give a file with the text that is read.")
     return passages
+
+
+def _lines(path: Path, name: str) -> list[str]:
+    if not path.is_file():
+        fault = "is a folder or a pipe" if path.exists() else "does not exist"
+        raise DataError(f"{name}: {fault}. Give the path of a file that holds the text.")
+    start, notes = b"", list[Problem]()
+    with suppress(OSError), open(path, "rb") as file:  # `read_whole` explains it
+        start = file.read(16)
+    if is_audio(path.name) or path.suffix.lower() in _NOT_PLAIN or _NOT_PLAIN_START.match(start):
+        raise DataError(f"{name}: is not plain text. {AS_TEXT}")
+    try:
+        text = read_whole(path, notes)
+    except DataError as error:
+        raise DataError(str(error).replace(str(path), name, 1)) from error
+    for note in notes:
+        logger.warning("%s", replace(note, file=name))
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split("\n")
 
 
 def _blocks(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
@@ -77,9 +96,9 @@ def _blocks(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
             block = []
 
 
-def _cues(lines: list[str]) -> Iterator[tuple[int, str]]:
+def _cues(lines: list[str], timing: re.Pattern[str]) -> Iterator[tuple[int, str]]:
     """The text of each cue, with its line. A cue runs to the next one, since blank lines go missing, or are doubled."""
-    starts = [at for at, line in enumerate(lines) if _TIMING.match(line)]
+    starts = [at for at, line in enumerate(lines) if timing.match(line)]
     rolling, shown = any(map(_KARAOKE.search, lines)), ""
     is_vtt = any(line.startswith("WEBVTT") for line in lines[: starts[0]])
     for start, end in zip(starts, [*starts[1:], len(lines)], strict=True):

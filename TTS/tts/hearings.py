@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ import numpy as np
 
 from TTS.errors import ConfigError
 from TTS.modeling.figures import markdown_table
+from TTS.modeling.identity import model_identity
 from TTS.tts.judging import FLOORS, Judge, Trial, choose_cases, duration_ratio, never_ended, rates, run_trials
 from TTS.utils.atomic import write_text
 
@@ -71,7 +71,7 @@ class Hearings:
         progress, config = trainer.progress, trainer.settings
         if trainer.args.skip_train_epoch or progress.at_end(config):
             return True
-        if not progress.step:  # an untrained voice never ends, which is slow to hear and tells nothing
+        if not progress.step:  # an untrained voice makes only noise, so hearing it tells nothing
             return trainer.args.start_with_eval
         if config.target_loss not in TARGETS and progress.stale_evals + 1 == config.early_stopping_patience:
             return True  # this evaluation may be the last
@@ -92,10 +92,10 @@ class Hearings:
         return sorted((trial for part in processes.gather(own) for trial in part), key=lambda t: t.case.number)
 
     def _key(self) -> str:
-        """All that the floors depend on. A judge on disk may have been trained further."""
+        """All that the floors depend on."""
         judge, voice = self._settings.model, self._voice
         clips = [(c.sample.name, c.sample.duration_s, c.said) for c in self._cases]
-        facts = (judge, os.path.exists(judge) and os.path.getmtime(judge), voice.config.inference_language)
+        facts = (model_identity(judge), voice.config.inference_language)
         return hashlib.sha256(ascii((facts, voice.codec.fingerprint, clips)).encode()).hexdigest()[:16]
 
     def _tell_floors(self) -> None:

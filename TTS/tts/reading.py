@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 # A take is sound between these shares of the time that its text suggests. The slack is for texts of a word or two.
 SHORTEST, LONGEST, SLACK_S = 0.55, 1.6, 0.5
 WORST_CER = 0.25
+RETAKE_TEMPERATURE = 0.7  # of the takes after one at temperature 0, which would only repeat it
 PARAGRAPH_PAUSE, CLAUSE_PAUSE, WORD_PAUSE = 2.5, 0.5, 0.15  # in pauses between sentences
 LONGEST_WORD = 40  # bytes; more without a space is a script that has none, and may be cut anywhere
 BATCHES_AHEAD = 4  # so that pieces of like length share a batch
@@ -55,11 +56,18 @@ class Reading:
         if not is_function and (self.judge is not None or self.best_of > 1):
             raise InputError("judge: must be a function, and best_of needs one. Pass TTS.api.load_judge(MODEL).")
         if self.best_of > 1 and not self.varies:
-            raise InputError("best_of: with temperature 0 or top_k 1 all takes are the same. Raise that.")
+            raise InputError("best_of: with top_k 1 all takes are the same. Raise that.")
 
     @property
     def varies(self) -> bool:
-        return self.sampling.temperature > 0 and self.sampling.top_k != 1
+        return self.sampling.top_k != 1
+
+    def rounds(self) -> list[tuple[range, Sampling]]:
+        """The numbers of the takes that are generated together, and how they are sampled."""
+        later = replace(self.sampling, temperature=self.sampling.temperature or RETAKE_TEMPERATURE)
+        first = self.best_of if later == self.sampling else 1
+        retries = [range(n, n + 1) for n in range(self.best_of, self.best_of + self.retries * self.varies)]
+        return [(range(first), self.sampling), *((ns, later) for ns in [range(first, self.best_of), *retries] if ns)]
 
 
 @dataclass
@@ -79,6 +87,10 @@ class _Attempt:
 
     def rank(self) -> tuple[bool, float, bool, float]:
         return bool(self.fault), self.cer, not self.take.ended, self.oddness
+
+    def may_be_cured(self, voice: "Voice") -> bool:
+        """By another take. Only one of a sound length is heard, and so has an error rate."""
+        return bool(self.fault) and (self.cer < math.inf or not voice.fixed_timing)
 
 
 def plan(voice: "Voice", text: str, request: Prompt) -> list[Sentence]:
@@ -172,34 +184,44 @@ def read(voice: "Voice", sentences: Sequence[Sentence], reading: Reading) -> Ite
 
 
 def _speak(voice: "Voice", pieces: Sequence[Prompt], reading: Reading) -> list[Speech]:
-    """`best_of` takes of each piece, then one more at a time for those whose best has a fault."""
-    best: dict[int, _Attempt] = {}
+    """`best_of` takes of each piece, then one more at a time for those whose best has a fault. Ties keep the first."""
+    best, takes = dict[int, _Attempt](), Counter[int]()
     waiting = sorted(range(len(pieces)), key=lambda index: -len(pieces[index].text))
-    allowed = reading.best_of + reading.retries * reading.varies
-    for numbers in [range(reading.best_of), *(range(n, n + 1) for n in range(reading.best_of, allowed))]:
+    for numbers, sampling in reading.rounds():
+        if numbers.start >= reading.best_of:
+            waiting = [index for index in waiting if best[index].may_be_cured(voice)]
         jobs = [(index, number) for index in waiting for number in numbers]
         for start in range(0, len(jobs), reading.batch_size):
             batch = jobs[start : start + reading.batch_size]
             prompts = [
                 replace(pieces[i], seed=seed_for(pieces[i].seed, "take", n)) if n else pieces[i] for i, n in batch
             ]
-            for (index, _), attempt in zip(batch, _attempt(voice, prompts, reading), strict=True):
+            for (index, _), attempt in zip(batch, _attempt(voice, prompts, sampling, reading.judge), strict=True):
                 best[index] = min(best.get(index, attempt), attempt, key=_Attempt.rank)
-        waiting = [index for index in waiting if best[index].fault]
+                takes[index] += 1
     speeches = []
     for index, piece in enumerate(pieces):
         speech = best[index].speech or voice.render(best[index].take, piece)
         if fault := best[index].fault:
-            which = f"The best of {allowed} takes" if allowed > 1 else "The take"
+            which = f"The best of {takes[index]} takes" if takes[index] > 1 else "The take"
             speech = replace(speech, problems=(f"{which} of {piece.text!r} {fault}.",))
-            logger.warning("%s Try another seed, or train the voice longer.", speech.problems[0])
+            advice = _advice(reading, best[index].may_be_cured(voice))
+            logger.warning("%s %s, or train the voice longer.", speech.problems[0], advice)
         speeches.append(speech)
     return speeches
 
 
-def _attempt(voice: "Voice", prompts: Sequence[Prompt], reading: Reading) -> list[_Attempt]:
+def _advice(reading: Reading, may_be_cured: bool) -> str:
+    if not may_be_cured:
+        return "This voice times every take of a text alike. Reword or split the text"
+    if not reading.varies:
+        return "Raise top_k"
+    return "Try another seed" if reading.sampling.temperature or len(reading.rounds()) > 1 else "Allow retries"
+
+
+def _attempt(voice: "Voice", prompts: Sequence[Prompt], sampling: Sampling, judge: Judge | None) -> list[_Attempt]:
     attempts, to_hear = [], []
-    for prompt, take in zip(prompts, voice.generate(prompts, reading.sampling), strict=True):
+    for prompt, take in zip(prompts, voice.generate(prompts, sampling), strict=True):
         duration_s = len(take.codes) / voice.codec.frame_rate
         expected_s = voice.config.frames_per_byte * len(prompt.text.encode()) / voice.codec.frame_rate
         fault, lasts = "", f"it lasts {duration_s:.1f} s, where {expected_s:.1f} s is usual"
@@ -208,12 +230,12 @@ def _attempt(voice: "Voice", prompts: Sequence[Prompt], reading: Reading) -> lis
         elif duration_s > LONGEST * expected_s + SLACK_S:
             fault = f"babbles: {lasts}"
         attempts.append(attempt := _Attempt(take, fault, abs(math.log(duration_s / expected_s))))
-        if not fault and reading.judge:  # a judge can tell a quick take from one that stops early
+        if not fault and judge:  # a judge can tell a quick take from one that stops early
             attempt.speech = voice.render(take, prompt)
             to_hear.append((attempt, prompt, attempt.speech))
         elif not fault and duration_s < SHORTEST * (expected_s - SLACK_S):
             attempt.fault = f"stops early: {lasts}"
-    transcripts = reading.judge([speech for _, _, speech in to_hear]) if reading.judge and to_hear else []
+    transcripts = judge([speech for _, _, speech in to_hear]) if judge and to_hear else []
     for (attempt, prompt, _), transcript in zip(to_hear, transcripts, strict=True):
         said, heard = comparable(prompt.text, transcript, voice.config)
         attempt.cer = error_rates([said], [heard]).cer

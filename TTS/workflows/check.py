@@ -101,9 +101,12 @@ def check(data: str | os.PathLike[str] | None, config: "BaseSpeechConfig | None"
     problems = [problem for problem in corpus.problems if problem.kind != LEFT_OUT]
     problems.sort(key=lambda problem: (problem.severity, problem.kind, problem.file, problem.line))
     left_out = [problem for problem in corpus.problems if problem.kind == LEFT_OUT]
-    folders = {os.path.dirname(source) for source in {sample.source for sample in corpus.samples}}
-    labelled_by = sorted(set(map(labelling_model, folders)) - {""})
-    return Findings(corpus, problems, skipped(corpus), left_out, _root(data), labelled_by)
+    return Findings(corpus, problems, skipped(corpus), left_out, _root(data), labelling_models(corpus.samples))
+
+
+def labelling_models(samples: list[Sample]) -> list[str]:
+    folders = {os.path.dirname(source) for source in {sample.source for sample in samples}}
+    return sorted(set(map(labelling_model, folders)) - {""})
 
 
 def as_json(findings: Findings) -> dict[str, Any]:

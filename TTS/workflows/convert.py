@@ -5,10 +5,12 @@ import logging
 import os
 from contextlib import nullcontext
 
+from TTS.data.labels import MODEL_LABELLED
 from TTS.data.load import check_data, first_causes, json_line, require_not_data, skipped
 from TTS.data.sample import Sample
 from TTS.errors import DataError
 from TTS.utils.atomic import atomic_write
+from TTS.workflows.check import labelling_models, printable
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +37,8 @@ def convert(data: str | os.PathLike[str], out: str | os.PathLike[str], split: st
         logger.warning("Skipped %s of the samples. %s", f"{len(errors):,}", first_causes(errors))
     if split is None and len(filled) > 1:
         logger.warning("%s mixes the %s splits. To keep them apart, pass --split.", out, " and ".join(filled))
+    if models := printable(", ".join(labelling_models(samples))):
+        logger.warning("The transcripts are %s by %s. %s has no such mark: keep a note.", MODEL_LABELLED, models, out)
     return len(samples)
 
 

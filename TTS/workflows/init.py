@@ -15,6 +15,7 @@ import torch
 from TTS.codecs.description import has_codec, load_codec
 from TTS.config import config_from_dict
 from TTS.data import Sample
+from TTS.data.labels import RECORD_FILE
 from TTS.data.load import check_data, require_usable
 from TTS.errors import DataError, InputError
 from TTS.modeling.sizing import Facts
@@ -38,6 +39,8 @@ def write_config(kind: str, data: str, out: str, language: str = "") -> str:
     from_tokens = bool(corpus.train[0].tokens)
     if from_tokens:
         _time_tokens(corpus.train, data)
+    recorded = "" if language else _prepared_language(corpus.train)
+    language = language or recorded
     facts = measure(corpus.train, language)
     path = os.path.abspath(os.path.expanduser(data))
     config: dict[str, Any] = {
@@ -64,10 +67,21 @@ def write_config(kind: str, data: str, out: str, language: str = "") -> str:
         [
             f"Found {facts.clips:,} training clips ({corpus.format}): {facts.seconds / 60:,.1f} minutes, mostly at "
             f"{facts.sample_rate} Hz, the longest {facts.longest_s:.1f} s. The machine has {machine}. Picked:",
+            *[f"  language: {json.dumps(recorded)}, from {RECORD_FILE}"] * bool(recorded),
             *picked,
             f"Wrote {out}. Next: lyre train --config_path {shlex.quote(out)}",
         ]
     )
+
+
+def _prepared_language(samples: Sequence[Sample]) -> str:
+    """What `lyre prepare` noted beside its table."""
+    try:
+        (source,) = {sample.source for sample in samples}
+        language = json.loads(Path(source).with_name(RECORD_FILE).read_bytes())["language"]
+    except (OSError, ValueError, LookupError, TypeError):  # no such file, or another program's
+        return ""
+    return language if isinstance(language, str) else ""
 
 
 def _time_tokens(samples: Sequence[Sample], data: str) -> None:

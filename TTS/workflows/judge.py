@@ -13,7 +13,6 @@ from TTS.audio.io import resample
 from TTS.data import Sample
 from TTS.data.load import read_corpus
 from TTS.errors import DataError, InputError
-from TTS.text.cleaners import is_english
 from TTS.trainer import find_checkpoint
 from TTS.trainer.processes import best_device
 from TTS.tts.codec_choice import choose_codec
@@ -22,7 +21,8 @@ from TTS.tts.models.base import Voice
 from TTS.tts.sampling import Sampling
 from TTS.tts.takes import Speech
 from TTS.workflows.evaluate import scored_samples
-from TTS.workflows.load import EXPORT_CONFIG, load_recognizer
+from TTS.workflows.listen import load_listener
+from TTS.workflows.load import EXPORT_CONFIG
 from TTS.workflows.train import HELD_OUT_FILE
 
 logger = logging.getLogger(__name__)
@@ -35,8 +35,7 @@ def load_judge(
 ) -> Judge:
     """The model waits on the CPU and listens on `device`, which leaves a GPU's memory to the voice."""
     try:
-        model = load_recognizer(name, "cpu")
-        model.set_decoder(language="en" if is_english(language or "") else language or None)
+        model = load_listener(name, language, "cpu")
     except InputError as error:
         raise InputError(f"{field}: {error}") from error
     device, rate = device or best_device(), model.config.audio.sample_rate

@@ -4,7 +4,6 @@ import logging
 import os
 import statistics
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -13,6 +12,7 @@ from TTS.audio.io import read_audio
 from TTS.data import Sample
 from TTS.data.cache import cached_arrays
 from TTS.errors import DataError, InputError
+from TTS.modeling.identity import model_identity
 from TTS.stt.models import Recognizer
 from TTS.text.cleaners import is_english
 from TTS.workflows import load
@@ -23,23 +23,20 @@ logger = logging.getLogger(__name__)
 WAV2VEC2 = "facebook/wav2vec2-base-960h"
 
 
-def load_listener(name: str, language: str | None) -> Recognizer:
+def load_listener(name: str | os.PathLike[str], language: str | None, device: str | None = None) -> Recognizer:
     if name == WAV2VEC2:  # its files don't say so, and numbers are spelled out only for English
         if language and not is_english(language):
             raise InputError(f"{name} only knows English. Give a model for {language}.")
         language = "en"
-    model = load.load_recognizer(name)
+    model = load.load_recognizer(name, device)
     if language:
-        model.set_decoder(language=language)
+        model.set_decoder(language="en" if is_english(language) else language)
     return model
 
 
 def identity(name: str, model: Recognizer) -> list[object]:
-    """What saved output depends on. A run that has trained on since is another model."""
-    path = Path(name).expanduser()
-    files = sorted(path.iterdir()) if os.path.isdir(path) else [path]
-    stamps = [[file.name, file.stat().st_size, file.stat().st_mtime_ns] for file in files if os.path.isfile(file)]
-    return [stamps or name, model.config.inference_language]
+    """What saved output depends on."""
+    return [model_identity(name), model.config.inference_language]
 
 
 def listen(findings: Findings, name: str, language: str | None = None) -> Findings:

@@ -1,7 +1,6 @@
 """From a text file to a wav file, a sentence at a time, so that a book needs no more memory than a page."""
 
 import logging
-import re
 import shutil
 import sys
 import tempfile
@@ -12,23 +11,24 @@ from typing import Any
 
 import numpy as np
 
-from TTS.data import Problem
-from TTS.data.lines import read_lines
-from TTS.errors import DataError, InputError, RunError
+from TTS.data.scripts import Passage, read_script
+from TTS.errors import InputError, RunError
 from TTS.utils.atomic import atomic_write
 
 logger = logging.getLogger(__name__)
 
 MAX_WAV_SAMPLES = 2**31 - 100  # its header counts bytes in 32 bits
 PROGRESS_EVERY_S = 30
-_NOT_PLAIN = (b"%PDF", b"PK\x03\x04", b"{\\rtf", b"\xd0\xcf\x11\xe0", b"RIFF", b"<!DOCTYPE", b"<!doctype", b"<html")
-_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")  # in text that is piped from another program
 
 
 def read_text(name: str) -> str:
-    """A plain text file in any encoding that tables may have, or standard input for `-`."""
+    """The words of a plain text or of subtitles, in paragraphs. `-` is standard input."""
+    return "\n\n".join(passage.text for passage in _passages(name))
+
+
+def _passages(name: str) -> list[Passage]:
     if name != "-" and Path(name).expanduser().is_file():
-        return _read_plain(Path(name).expanduser(), name)
+        return read_script(Path(name).expanduser())
     with tempfile.TemporaryDirectory() as folder:  # a pipe can't be read twice
         copy = Path(folder, "text")
         try:
@@ -41,27 +41,7 @@ def read_text(name: str) -> str:
             raise InputError(
                 f"--text-file: {name} can't be read ({error.strerror}). Give a plain text file."
             ) from error
-        return _read_plain(copy, "standard input" if name == "-" else name)
-
-
-def _read_plain(path: Path, name: str) -> str:
-    problems: list[Problem] = []
-    fix = "Save it as plain text in UTF-8."
-    try:
-        with open(path, "rb") as file:
-            if file.read(16).startswith(_NOT_PLAIN):
-                raise InputError(f"--text-file: {name} is not plain text. {fix}")
-        text = _COLOUR.sub("", "\n".join(line for _, line in read_lines(path, problems)))
-    except OSError as error:
-        raise InputError(f"--text-file: {name} can't be read ({error.strerror}). Check its permissions.") from error
-    except DataError as error:  # its advice is about tables
-        cause = str(error).replace(str(path), name, 1).rpartition(". ")[0]
-        raise InputError(f"--text-file: {cause}. {fix[:-1]}, with line breaks.") from error
-    for problem in problems:
-        logger.warning("%s:%d: %s", name, problem.line, problem.message)
-    if not text.strip():
-        raise InputError(f"--text-file: {name} is empty, so there is nothing to say.")
-    return text
+        return read_script(copy, "standard input" if name == "-" else name)
 
 
 def speak_into(out: str, path: str, text: str, judge: str | None, options: dict[str, Any]) -> None:

@@ -28,7 +28,7 @@ def model(monkeypatch, tmp_path):
     """Tones are no speech to Silero, so here any sound is."""
     reader = Reader()
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(load, "load_recognizer", lambda name: reader)
+    monkeypatch.setattr(load, "load_recognizer", lambda name, device: reader)
     loud = lambda waves: 1.0 * (np.maximum.reduceat(waves, range(0, waves.shape[1], 512), axis=1) > 1e-3)  # noqa: E731
     monkeypatch.setattr(vad, "speech_probabilities", loud)
     (tmp_path / "book.txt").write_text("\n".join(WRITTEN), encoding="utf-8")
@@ -166,6 +166,8 @@ def test_transcripts_are_marked_as_a_models_and_clips_are_equally_loud(tmp_path,
     assert main(["check", "out", "--listen", "openai/whisper-base"]) == 0
     said = capsys.readouterr()
     assert "model-labelled by openai/whisper-base" in said.out and "won't find its own mistakes" in said.err
+    assert main(["convert", "out", "--out", "all.jsonl"]) == 0
+    assert "model-labelled by openai/whisper-base" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("with_text", [True, False])
@@ -204,12 +206,17 @@ def test_other_settings_replace_only_its_own_clips_without_listening_again(tmp_p
     assert model.heard_s == heard_s
 
 
-def test_nothing_of_the_users_is_lost(tmp_path, capsys):
-    def refused(message, *arguments, out="out"):
+@pytest.fixture
+def refused(tmp_path, capsys):
+    def check(message, *arguments, out="out"):
         before = {file: file.read_bytes() for file in tmp_path.rglob("*.[wcj]*")}
         assert main(["prepare", *arguments, "--out", out]) == 2 and message in capsys.readouterr().err
         assert {file: file.read_bytes() for file in before} == before
 
+    return check
+
+
+def test_nothing_of_the_users_is_lost(tmp_path, refused):
     record(tmp_path / "a.wav", *paused(SAID[0]))
     record(tmp_path / "b.wav", *paused(SAID[1]))
     (tmp_path / "wrong.txt").write_text(OTHER)
@@ -223,6 +230,45 @@ def test_nothing_of_the_users_is_lost(tmp_path, capsys):
     assert prepare("a.wav", "b.wav")[0] == SAID[:2]
     (tmp_path / "out/metadata.csv").write_text("a-0001|Corrected.|Corrected.\n")
     refused("was edited", "a.wav", "b.wav")
+
+
+def test_an_edited_clip_is_not_overwritten(tmp_path, refused):
+    record(tmp_path / "a.wav", *paused(SAID[0]))
+    prepare("a.wav")
+    record(tmp_path / "out/wavs/a-0001.wav", SAID[0])
+    refused("a-0001.wav: was edited", "a.wav")
+    (tmp_path / "out/wavs/a-0001.wav").unlink()
+    assert prepare("a.wav")[0] == SAID[:1]
+
+
+def test_an_earlier_recording_that_now_gives_no_clip_keeps_those_it_has(tmp_path, refused):
+    record(tmp_path / "a.wav", *paused(*SAID))
+    record(tmp_path / "b.wav", *paused(OTHER))
+    (tmp_path / "b.txt").write_text(OTHER)
+    prepare("a.wav", "--text", "book.txt")
+    refused("and its --text", "b.wav", "--text", "b.txt")
+    refused("This time it gives none", "a.wav", "b.wav", "--text", "b.txt")
+    refused("Pass that --text again", "a.wav")
+    both = "a.wav", "b.wav", "--text", "book.txt", "--text", "b.txt"
+    assert prepare(*both)[0] == [*WRITTEN, OTHER]
+    soundfile.write(tmp_path / "a.wav", np.append(np.zeros(RATE), np.nan), RATE, "FLOAT")
+    refused("This time it gives none", *both)
+
+
+@pytest.mark.parametrize(
+    ("prepared", "given", "language"),
+    [
+        (["--text", "book.txt"], [], "en"),
+        (["--language", "de"], [], "de"),
+        (["--language", "de"], ["--language", "nl"], "nl"),
+        ([], [], ""),
+    ],
+)
+def test_init_takes_over_the_language(tmp_path, prepared, given, language):
+    record(tmp_path / "a.wav", *paused(*SAID))
+    prepare("a.wav", *prepared)
+    assert main(["init", "token_tts", "--data", "out", "--out", "my.json", *given]) == 0
+    assert json.loads((tmp_path / "my.json").read_text())["train_datasets"][0]["language"] == language
 
 
 def test_a_broken_or_silent_recording_is_listed_and_the_rest_are_prepared(tmp_path):

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from TTS.data.scripts import read_script
@@ -79,6 +81,19 @@ def test_rolling_captions_give_each_line_once(tmp_path):
     assert [passage.text for passage in read(tmp_path, text, "a.vtt")] == ["so today we bake"]
 
 
+def test_a_timetable_is_no_subtitles_unless_it_is_named_so(tmp_path):
+    plan = "Welcome.\n\n9:00 -> 10:00 opening\n10:00 --> 11:00\ntalks"
+    assert [each.text for each in read(tmp_path, plan)] == ["Welcome.", "9:00 -> 10:00 opening 10:00 --> 11:00 talks"]
+    assert [each.text for each in read(tmp_path, "1\n0:01 -> 0:02\nHello.", "a.srt")] == ["Hello."]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_refused_as_a_text(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(DataError, match="a file that holds the text"):
+        read_script(tmp_path / "pipe")
+
+
 def test_a_book_may_be_one_long_line(tmp_path):
     assert len(read(tmp_path, "word " * 250_000)[0].text) == 1_249_999
 
@@ -88,8 +103,10 @@ def test_a_book_may_be_one_long_line(tmp_path):
     [
         ("a.txt", " \n***\n", "has no words"),
         ("a.docx", b"PK\x03\x04\0\0", "is not plain text"),
+        ("a.bin", b"\x7fELF" + bytes(60), "is not text. Save the text"),
+        ("a.txt", b"%PDF-1.7", "is not plain text"),
         ("a.srt", "Just words.", "has no times"),
-        ("a.txt", "Привет, мир".encode("cp1251"), "a.txt:1: is not UTF-8"),
+        ("a.txt", "Привет, мир".encode("cp1251"), "a.txt:1: is not UTF-8.*Save the text"),
     ],
 )
 def test_what_is_no_script_is_refused(tmp_path, name, content, message):

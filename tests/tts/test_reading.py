@@ -24,20 +24,29 @@ def built(tones, tmp_path_factory):
 
 
 @pytest.fixture
-def scripted(built, monkeypatch):
+def sampled():
+    """How each take of a `scripted` voice was sampled."""
+    return []
+
+
+@pytest.fixture
+def scripted(built, sampled, monkeypatch):
     """`scripted(*shares)` is a voice whose takes last those shares of the usual time in turn. None never ends."""
 
-    def script(*shares):
+    def script(*shares, fixed_timing=False):
         def generate(prompts, sampling):
             takes = []
             for prompt in prompts:
                 share = shares[min(len(asked), len(shares) - 1)]
                 asked.append(prompt)
+                sampled.append(sampling)
                 frames = round((share or 2.5) * built.config.frames_per_byte * len(prompt.text))
                 takes.append(Take(np.ones((frames, built.codec.num_codebooks), dtype=int), share is not None))
             return takes
 
         asked = []
+        sampled.clear()
+        monkeypatch.setattr(built, "fixed_timing", fixed_timing)
         monkeypatch.setattr(built, "generate", generate)
         monkeypatch.setattr(built.config, "longest_text", 40)
         return built, asked
@@ -107,7 +116,50 @@ def test_a_bad_take_is_retried_and_then_reported(scripted, bad, fault, caplog):
     voice, asked = scripted(bad)
     (problem,) = voice.synthesize(text, "ann", 0, retries=3).problems
     assert len(asked) == 4 and fault in problem and text in problem and problem in caplog.text
-    assert voice.synthesize(text, "ann", temperature=0).problems and len(asked) == 5  # a retry would be the same
+    assert voice.synthesize(text, "ann", top_k=1).problems and len(asked) == 5  # a retry would be the same
+
+
+def test_at_temperature_0_later_takes_are_sampled_and_must_beat_the_first(built):
+    def speak(*transcripts, seed=1, **options):
+        heard = iter(transcripts)
+        judge = (lambda clips: [next(heard) for _ in clips]) if transcripts else None
+        return built.synthesize("do re", "ann", seed, temperature=0, judge=judge, **options).wave
+
+    first, retaken = speak(), speak("fa", "do re")
+    assert np.array_equal(first, speak("do re", "do re", "do re", best_of=3))
+    assert np.array_equal(first, speak("do", "fa", "fa"))
+    assert np.array_equal(retaken, speak("do ra", "do re", best_of=2))
+    for other in (first, speak("fa", "do re", seed=2), speak("fa", "do re", top_k=2)):
+        assert not np.array_equal(retaken, other)
+
+
+def test_the_advice_at_temperature_0_is_one_that_can_help(scripted, sampled, caplog):
+    voice, _ = scripted(None)
+    voice.synthesize("do re", "ann", 0, temperature=0, top_p=0.5)
+    assert [(each.temperature, each.top_p) for each in sampled] == [(0, 0.5), (0.7, 0.5), (0.7, 0.5)]
+    assert "another seed" in caplog.text and "do nothing" not in caplog.text
+    caplog.clear()
+    voice.synthesize("do re", "ann", 0, temperature=0, retries=0)
+    assert "Allow retries" in caplog.text and "do nothing" in caplog.text and "another seed" not in caplog.text
+
+
+def test_a_voice_with_fixed_timing_retries_only_what_is_misheard(built, scripted, caplog):
+    assert built.fixed_timing
+    voice, asked = scripted(None, fixed_timing=True)
+    (problem,) = voice.synthesize("do re", "ann", judge=lambda clips: ["fa"] * len(clips)).problems
+    assert len(asked) == 1 and problem.startswith("The take") and "Reword" in caplog.text and "seed" not in caplog.text
+    voice, asked = scripted(1, fixed_timing=True)
+    assert voice.synthesize("do re", "ann", judge=lambda clips: ["fa"] * len(clips)).problems and len(asked) == 3
+
+
+def test_an_unseen_accent_is_dropped_and_its_letter_is_kept(built, caplog):
+    assert built.prompt("Dó rÉ mï fæ", "ann", 0).text == "do re mi fae" and not caplog.text
+
+
+def test_a_voice_with_no_language_says_how_to_have_numbers_spoken(built, caplog):
+    assert built.prompt("do 4", "ann", 0).text == "do" and '"language": "en"' in caplog.text
+    with pytest.raises(InputError, match="Write numbers as words"):
+        built.prompt("1990", "ann", 0)
 
 
 def test_best_of_keeps_the_take_that_the_judge_understands_best(scripted):
@@ -146,7 +198,7 @@ def test_a_sentence_in_another_script_is_named_and_the_rest_is_spoken(scripted, 
         ("do", {"speaker": "anne"}, "Did you mean ann"),
         ("do", {"best_of": 2}, "load_judge"),
         ("do", {"judge": "openai/whisper-base"}, "load_judge"),
-        ("do", {"judge": list, "best_of": 2, "temperature": 0}, "all takes are the same"),
+        ("do", {"judge": list, "best_of": 2, "top_k": 1}, "all takes are the same"),
         ("do", {"retries": -1}, "retries"),
         ("do", {"pause_s": float("nan")}, "pause_s"),
     ],
@@ -164,11 +216,16 @@ def test_a_text_file_or_a_pipe_is_read_in_any_usual_encoding(encoding, tmp_path,
     assert read_text(str(tmp_path / "a.txt")) == read_text("-") == "“Café,” she said.\n\nYes."
 
 
+def test_the_times_of_subtitles_are_not_spoken(tmp_path):
+    (tmp_path / "a.srt").write_text("1\n00:00:01,000 --> 00:00:02,000\ndo\n\n2\n00:00:02,000 --> 00:00:03,000\nre.\n")
+    assert read_text(str(tmp_path / "a.srt")) == "do re."
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [
         (None, "can't be read"),
-        (b" \n", "is empty"),
+        (b" \n", "has no words"),
         (b"%PDF-1.7", "not plain"),
         ("Привет".encode("cp1251"), "not UTF-8"),
     ],

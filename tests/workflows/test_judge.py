@@ -93,6 +93,25 @@ def test_other_clips_get_new_floors_and_a_new_search_for_the_best(tones, tmp_pat
     assert len(heard) == 1 + 2 + 1 and "starts anew" in caplog.text
 
 
+def test_a_judge_on_disk_is_the_same_when_moved_and_another_when_changed(tones, tmp_path, heard, monkeypatch, caplog):
+    def heard_in(folder, steps):
+        heard.clear()
+        judge = {"model": str(folder / "judge"), "clips": 1}
+        train(tiny_config("token_tts", tones, folder / "out", max_steps=steps, **JUDGED | {"judge": judge}))
+        return len(heard)
+
+    monkeypatch.setattr(
+        "TTS.workflows.judge.load_judge", lambda *_, **__: lambda clips: heard.extend(clips) or [""] * len(clips)
+    )
+    (tmp_path / "a/judge").mkdir(parents=True)
+    (tmp_path / "a/judge/model.safetensors").write_text("weights")
+    assert heard_in(tmp_path / "a", 1) == 1 + 2 + 1  # a trial, both floors, and the last step
+    shutil.copytree(tmp_path / "a", tmp_path / "b", copy_function=shutil.copy)
+    assert heard_in(tmp_path / "b", 2) == 1 + 1 and "starts anew" not in caplog.text
+    (tmp_path / "b/judge/model.safetensors").write_text("trained")
+    assert heard_in(tmp_path / "b", 3) == 1 + 2 + 1 and "starts anew" in caplog.text
+
+
 def test_a_run_that_stops_early_is_judged_at_its_end(tones, tmp_path, heard):
     rarely = {"judge": {"model": "ear", "clips": 1, "every": 100}, "run_eval_steps": 1, "early_stopping_patience": 2}
     assert set(curve(train(tiny_config("token_tts", tones, tmp_path, lr=0.0, max_steps=9, **rarely)), "judge_wer")) == {

@@ -23,6 +23,7 @@ from TTS.data.checks import LEFT_OUT
 from TTS.errors import ConfigError, InputError, did_you_mean
 from TTS.modeling import SpeechModel
 from TTS.modeling.figures import heatmap, markdown_table
+from TTS.modeling.identity import model_identity
 from TTS.modeling.sizing import audio_block
 from TTS.text import clean_text, plain_words
 from TTS.tts.codec_choice import choose_codec
@@ -50,6 +51,7 @@ class Voice(SpeechModel):
     """A subclass writes `get_examples`, `train_step` and `generate`."""
 
     takes_prompts: ClassVar[bool] = False  # a description or a recording can stand in for a speaker
+    fixed_timing: ClassVar[bool] = False  # the text and the speaker decide a take's length, whatever the seed
 
     def __init__(self, config: BaseTTSConfig, codec: Codec) -> None:
         super().__init__(config)
@@ -140,6 +142,8 @@ class Voice(SpeechModel):
 
         The same `seed` gives the same audio; sampling settings left at None are the config's. A take that has the
         wrong length, or that `judge` mishears, is tried `retries` more times and then named in `Speech.problems`.
+        A voice with `fixed_timing` retries only the misheard. At temperature 0 the first take draws nothing, and the
+        later ones are sampled at 0.7.
         A `speech_lm` also takes a `description` of the voice, or clones `prompt_audio`, which says `prompt_text`.
         """
         sampling = self.sampling(
@@ -147,6 +151,9 @@ class Voice(SpeechModel):
         )
         reading = Reading(sampling, judge, best_of, retries, pause_s, batch_size)
         request = self._request(speaker, seed, description, prompt_audio, prompt_text)
+        has_retakes = len(reading.rounds()) > 1 and (judge is not None or not self.fixed_timing)
+        if not (sampling.temperature or has_retakes) and (seed, top_k, top_p) != (None, None, None):
+            logger.warning("At temperature 0 and with one take, seed, top_k and top_p do nothing. Raise temperature.")
         return read(self, plan(self, text, request), reading)
 
     def sampling(self, **changes: Any) -> Sampling:
@@ -243,9 +250,9 @@ class Voice(SpeechModel):
 
     def extra_targets(self) -> dict[str, str]:
         judge = self.config.judge
-        return (
-            dict.fromkeys(TARGETS, f"by {judge.model} of {judge.clips} clips, {self.sampling()}") if judge.model else {}
-        )
+        if not judge.model:
+            return {}
+        return dict.fromkeys(TARGETS, f"by {model_identity(judge.model)} of {judge.clips} clips, {self.sampling()}")
 
     def extra_metrics(self, trainer: Any) -> dict[str, float]:
         return self._hearings.metrics(trainer) if self._hearings else {}

@@ -6,6 +6,7 @@ and the take ends with its text. In training, a small aligner finds which frames
 """
 
 import logging
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,7 @@ SOUND_WEIGHT = 10.0
 
 class TokenTTS(Voice):
     config_class = TokenTTSConfig
+    fixed_timing = True
 
     def __init__(self, config: TokenTTSConfig, codec: Codec) -> None:
         super().__init__(config, codec)
@@ -198,17 +200,27 @@ class TokenTTS(Voice):
 
     @classmethod
     def readable(cls, text: str, config: TokenTTSConfig) -> str:
-        """A byte that was never trained is noise to the model, so it gets the other letter case, or is left out."""
+        """An untrained byte is noise to the model, so a letter changes case or loses its accent, or is left out."""
         cleaned = super().readable(text, config)
         if config.alphabet is None:
             return cleaned
-        known = set(config.alphabet)
-        forms = {c: next((f for f in (c, c.lower(), c.upper()) if known.issuperset(f)), "") for c in set(cleaned)}
+        known, forms = set(config.alphabet), {}
+        for c in set(cleaned):
+            bare = "".join(part for part in unicodedata.normalize("NFKD", c) if not unicodedata.combining(part))
+            bare = {"æ": "ae", "œ": "oe", "ß": "ss"}.get(bare.lower(), bare) if c.isalpha() else c
+            cased = (form for letter in (c, bare) for form in (letter, letter.lower(), letter.upper()))
+            forms[c] = next(filter(known.issuperset, cased), "")
+        lost, fix = sorted(c for c, form in forms.items() if not form), ""
+        if any(map(str.isdigit, lost)):
+            fix = " Write numbers as words."
+            if not (config.inference_language or config.text_cleaner):
+                fix += ' This voice has no language: one trained with "language": "en" in train_datasets spells them.'
         kept = "".join(forms[c] or (" " if " " in known and not c.isalpha() else "") for c in cleaned)
         if not plain_words(kept):
-            raise InputError(f"This voice never saw the letters of {text[:80]!r}. It knows: {config.alphabet[:200]}")
-        if lost := sorted(c for c, form in forms.items() if not form):
-            logger.warning("This voice never saw %s, and leaves it out.", ", ".join(map(repr, lost)))
+            alphabet = config.alphabet[:200]
+            raise InputError(f"This voice never saw the letters of {text[:80]!r}.{fix} It knows: {alphabet}")
+        if lost:
+            logger.warning("This voice never saw %s, and leaves it out.%s", ", ".join(map(repr, lost)), fix)
         return " ".join(kept.split())
 
     @classmethod

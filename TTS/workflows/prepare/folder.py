@@ -43,7 +43,7 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path, self._work = path, path / WORK
-        self._state: dict[str, Any] = {"recordings": {}, "clips": [], "table": ""}
+        self._state: dict[str, Any] = {"recordings": {}, "clips": [], "table": "", "wavs": {}, "with_text": False}
         try:
             foreign = not self._work.is_dir() and [name for name in os.listdir(path) if not is_hidden(name)]
         except FileNotFoundError:
@@ -59,21 +59,36 @@ class Folder:
     def has_dataset(self) -> bool:
         return (self.path / TABLE).exists()
 
-    def require_replaceable(self, recordings: Sequence[Recording]) -> None:
-        """Raise if going on would lose a correction, or the clips of a recording that is no longer named."""
+    def require_replaceable(self, recordings: Sequence[Recording], *, with_text: bool) -> None:
+        """Raise if going on would lose a correction, the user's text, or the clips of a recording not named."""
         with suppress(FileNotFoundError, ValueError):
-            self._state = json.loads((self._work / "state.json").read_bytes())
+            self._state |= json.loads((self._work / "state.json").read_bytes())
         if self.has_dataset() and digest_of(self.path / TABLE) != self._state["table"]:
             raise InputError(
                 f"{self.path / TABLE}: was edited after it was written, and the changes would be lost. "
                 "Choose another --out, or delete the file to have it written again."
             )
+        for name, digest in self._state["wavs"].items():
+            if (file := self._clip(name)).is_file() and digest_of(file) != digest:
+                raise InputError(
+                    f"{file}: was edited after it was written, and the changes would be lost. "
+                    "Choose another --out, or move the file away to have it written again."
+                )
+        self.require_kept(recordings, "Name that recording too, and its --text if it had one (its work is saved)")
+        if self._state["with_text"] and not with_text and self.has_dataset():
+            raise InputError(
+                f"{self.path}: its transcripts are from a text, and a model's would replace them. "
+                f"Pass that --text again, choose another --out, or delete {TABLE} to start over."
+            )
+
+    def require_kept(self, recordings: Sequence[Recording], fix: str) -> None:
+        """Raise if the dataset has clips of any other recording."""
         known = {each for recording in recordings for each in (recording.digest, os.path.abspath(recording.path))}
         for digest, path in self._state["recordings"].items():
             if digest not in known and path not in known and self.has_dataset():
                 raise InputError(
-                    f"{self.path}: has clips of {path}, which would be lost. Name that recording too (its work is "
-                    f"not done again), choose another --out, or delete {TABLE} to start over."
+                    f"{self.path}: has clips of {path}, which would be lost. {fix}, choose another --out, "
+                    f"or delete {TABLE} to start over."
                 )
 
     @contextmanager
@@ -106,16 +121,20 @@ class Folder:
     def _file(self, key: tuple[object, ...]) -> Path:
         return self._work / f"{hashlib.sha256(ascii((_VERSION, key)).encode()).hexdigest()[:32]}.npz"
 
-    def begin(self, recordings: Sequence[Recording], names: Sequence[str]) -> None:
+    def begin(self, recordings: Sequence[Recording], names: Sequence[str], *, with_text: bool) -> None:
         """Make way for the clips `names`. The table goes first, so that it never lists a clip with another's text."""
         for file in (TABLE, RECORD_FILE):
             (self.path / file).unlink(missing_ok=True)
         for name in set(self._state["clips"]) - set(names):
-            (self.path / WAVS / f"{os.path.basename(name)}.wav").unlink(missing_ok=True)
-        self._keep(recordings={each.digest: os.path.abspath(each.path) for each in recordings}, clips=list(names))
+            self._clip(name).unlink(missing_ok=True)
+        paths = {each.digest: os.path.abspath(each.path) for each in recordings}
+        self._keep(recordings=paths, clips=list(names), wavs={}, with_text=with_text)
+
+    def _clip(self, name: str) -> Path:
+        return self.path / WAVS / f"{os.path.basename(name)}.wav"
 
     def write_clip(self, name: str, wav: bytes) -> None:
-        file = self.path / WAVS / f"{name}.wav"
+        file = self._clip(name)
         if not (file.is_file() and file.read_bytes() == wav):  # its features stay in the cache
             with atomic_write(file, sync=False) as out:
                 out.write(wav)
@@ -125,7 +144,8 @@ class Folder:
             file.write(json.dumps(record, ensure_ascii=False, indent=1).encode(errors="backslashreplace") + b"\n")
         if texts:
             table = "".join(f"{name}|{text}|{text}\n" for name, text in texts.items())
-            self._keep(table=hashlib.sha256(table.encode()).hexdigest()[:24])
+            wavs = {name: digest_of(self._clip(name)) for name in texts}
+            self._keep(table=hashlib.sha256(table.encode()).hexdigest()[:24], wavs=wavs)
             write_text(self.path / TABLE, table)
 
     def _keep(self, **changes: object) -> None:

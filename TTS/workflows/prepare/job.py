@@ -66,7 +66,7 @@ def prepare(
         raise InputError("--max-mismatch: compares the audio with a text, and there is none. Pass --text too.")
     passages = [passage for text in texts for passage in read_script(Path(text).expanduser())]
     recordings, failed = _recordings(audio, folder)
-    folder.require_replaceable(recordings)
+    folder.require_replaceable(recordings, with_text=bool(texts))
     name = settings.model or (WAV2VEC2 if texts else WHISPER)
     model, scripted = load_listener(name, settings.language), None
     if texts:
@@ -92,12 +92,13 @@ def prepare(
         record = {
             "labels": "script" if texts else MODEL_LABELLED,
             "model": name,
+            "language": model.config.inference_language or "",
             "settings": asdict(settings) | {"model": name, "sample_rate": rate, "texts": list(texts)},
             **report.listed(found, kept),
             "unheard": report.unheard(scripted.aligner.words, scripted.was_heard) if scripted else [],
             "unreadable": [{"recording": path, "message": message} for path, message in failed.items()],
         }
-        folder.require_replaceable(recordings)  # again, since hours may have passed
+        folder.require_replaceable(recordings, with_text=bool(texts))  # again, since hours may have passed
         if any(kept.values()) or not folder.has_dataset():
             _write(folder, kept, rate, settings.loudness, record)
     return record
@@ -165,7 +166,9 @@ def _write(
     folder: Folder, kept: dict[Recording, dict[str, Clip]], rate: int, loudness: float, record: dict[str, Any]
 ) -> None:
     texts = {name: clip.text for clips in kept.values() for name, clip in clips.items()}
-    folder.begin([recording for recording, clips in kept.items() if clips], list(texts))
+    sources = [recording for recording, clips in kept.items() if clips]
+    folder.require_kept(sources, "This time it gives none. See that it can be read to its end and has its --text")
+    folder.begin(sources, list(texts), with_text=record["labels"] != MODEL_LABELLED)
     for recording, clips in kept.items():
         for name, wave in zip(clips, excerpts(read_blocks(recording.path, rate), rate, clips.values()), strict=True):
             folder.write_clip(name, wav_bytes(at_loudness(wave, rate, loudness), rate))

@@ -1,0 +1,24 @@
+"""Which model a name stands for, so that what it heard or scored is kept only as long as it is the same one."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from TTS.data.finder import is_hidden
+from TTS.trainer import find_checkpoint
+
+
+def model_identity(name: str) -> str:
+    """A hub id as it is. A model on disk is known by its bytes: moved it is the same, and trained further it is not."""
+    path = Path(name).expanduser()
+    if not os.path.exists(path):
+        return name
+    if path.is_file() or any(path.glob("*.pth")):  # a run's other files, such as its logs, change with no training
+        files = [find_checkpoint(path)]
+    else:
+        files = sorted(file for file in path.iterdir() if file.is_file() and not is_hidden(file.name))
+    digest = hashlib.sha256()
+    for file in files:
+        with open(file, "rb") as content:
+            digest.update(hashlib.file_digest(content, "sha256").digest())
+    return digest.hexdigest()[:24]
