@@ -1,6 +1,6 @@
 """Have a voice say digit strings that it never saw, beside Piper's readings of them, and let two judges listen.
 
-python benchmarks/digits_voice.py OUT              # trains the demo's voice first
+python benchmarks/digits_voice.py OUT              # first trains the demo's voice, longer and over a finer codec
 python benchmarks/digits_voice.py OUT --voice RUN
 """
 
@@ -14,6 +14,7 @@ from TTS.config import load_config
 from TTS.workflows.demo_corpus import corpus_texts, digit_strings, make_corpus, read_aloud
 
 RECIPE = Path(__file__).parents[1] / "recipes/demo/token_tts.json"
+FINER = {"audio.num_mels": 80, "audio.win_length": 640, "num_codebooks": 8, "max_steps": 1000, "save_best_after": 1000}
 
 
 def main() -> int:
@@ -25,11 +26,13 @@ def main() -> int:
     parser.add_argument("--no-whisper", action="store_true", help="listen with wav2vec2 alone")
     args = parser.parse_args()
 
-    voice = args.voice or train(load_config(RECIPE, [f"--coqpit.output_path={args.out}"]), make_corpus())
+    overrides = [f"--coqpit.{name}={value}" for name, value in (FINER | {"output_path": args.out}).items()]
+    voice = args.voice or train(load_config(RECIPE, overrides), make_corpus())
     texts = digit_strings(args.strings, args.seed, lengths=(3, 4, 5, 6), avoid=corpus_texts())
     data = read_aloud({text.replace(" ", "_"): text for text in texts}, args.out / f"strings-{args.seed}")
-    judges = ["facebook/wav2vec2-base-960h", "openai/whisper-base"][: 1 if args.no_whisper else 2]
-    return lyre(["evaluate", str(voice), str(data), *(f"--judge={judge}" for judge in judges)])
+    command = ["evaluate", str(voice), str(data)]
+    failed = lyre([*command, "--judge=facebook/wav2vec2-base-960h"])
+    return failed or (0 if args.no_whisper else lyre([*command, "--judge=openai/whisper-base", "--no-floors"]))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ CONFIGS = sorted(path.relative_to(RECIPES).as_posix() for path in RECIPES.glob("
 LAYOUT_OF = {"libritts": "libri_tts", "custom": "table", "demo": "ljspeech"}
 NARROW = {
     "speech_lm": {"frames_per_byte": 0.2},
-    "conformer_ctc": {"width": 16, "num_layers": 1},
+    "conformer_ctc": {"width": 16, "num_layers": 2},
     "deep_speech": {"width": 16},
     "hf_ctc": {"frozen_layers": 1},
     "whisper": {"window_s": 3},

@@ -13,7 +13,7 @@ from TTS.errors import InputError
 
 @dataclass(frozen=True)
 class Sampling:
-    temperature: float = 1.0  # 0 takes the likeliest token
+    temperature: float = 1.0  # 0 takes the likeliest token, or the mean sound of a voice that has one
     top_k: int = 0  # 0 keeps all
     top_p: float = 1.0
     repetition_penalty: float = 1.0

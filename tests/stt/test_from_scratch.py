@@ -34,7 +34,7 @@ def test_deep_speech_ignores_padding(tones, tmp_path):
 def test_the_large_sizes_are_the_usual_ones():
     with torch.device("meta"):
         models = [ConformerCTC(ConformerCTCConfig(vocabulary=LETTERS, **size)) for _, size, _ in SIZES]
-    assert [round(sum(weight.numel() for weight in model.parameters()) / 1e6) for model in models[:2]] == [30, 13]
+    assert [sum(w.numel() for w in model.parameters()) for model in models[:2]] == pytest.approx([30e6, 13e6], 0.04)
 
 
 def test_intermediate_ctc_scores_the_middle_layer_in_training_alone(tones, tmp_path):

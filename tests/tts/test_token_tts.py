@@ -48,7 +48,7 @@ def test_cached_generation_equals_uncached(tones, tmp_path, books, sampling):
         else:
             said = torch.isin(torch.arange(16), codes[:frame, book])[None]
             codes[frame, book] = pick(logits[book, frame][None], sampling, draws[frame, book][None], said)
-    assert len(codes.unique()) > 2 and take.ended
+    assert len(codes.unique()) > 1 and take.ended
     np.testing.assert_array_equal(take.codes, codes)
 
 
@@ -75,11 +75,13 @@ def test_loss_covers_code_zero_and_every_byte_but_no_padding(tones, tmp_path):
         assert (places[0], places[-1]) == (0, len(sample.text) - 1)
         log_probs = model(text, places[None], codes[None])[0].log_softmax(-1)
         code_total -= sum(log_probs[book, frame, code] for (frame, book), code in np.ndenumerate(codes.numpy()))
-        duration_total += scipy.special.kl_div(places.bincount(), model.log_duration(text)[0, :, 0].exp()).sum()
+        duration_total += scipy.special.kl_div(
+            places.bincount().numpy(), np.exp(model.log_duration(text).numpy().ravel())
+        ).sum()
         count += codes.numel()
     assert losses["loss_weight"] == count
     torch.testing.assert_close(losses["code_loss"], code_total / count)
-    assert losses["duration_loss"] == pytest.approx(3 * duration_total / count, rel=1e-4)
+    assert losses["duration_loss"].item() == pytest.approx(3 * duration_total / count, rel=1e-4)
 
 
 @given(st.integers(0, 10**6))

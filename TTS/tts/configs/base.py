@@ -52,7 +52,7 @@ class BaseTTSConfig(BaseSpeechConfig):
         at_least=1,
     )
     scripts: list[str] | None = setting(None, "Those of the training text, such as Latin.", derived=True)
-    temperature: float = setting(0.7, "Default sampling temperature; 0 takes the likeliest token.", at_least=0)
+    temperature: float = setting(0.7, "Default sampling temperature; 0 draws nothing at random.", at_least=0)
     top_k: int = setting(0, "By default, sample among this many likeliest tokens; 0 is all.", at_least=0)
     top_p: float = setting(1.0, "By default, sample within this much probability.", at_least=1e-6, at_most=1)
     repetition_penalty: float = setting(1.0, "Above 1, makes codes that were said already less likely.", at_least=0.01)
