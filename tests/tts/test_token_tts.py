@@ -52,6 +52,11 @@ def test_cached_generation_equals_uncached(tones, tmp_path, books, sampling):
     np.testing.assert_array_equal(take.codes, codes)
 
 
+def test_speed_scales_the_length(tones, tmp_path):
+    usual, slow = (voice(tones, tmp_path, speed=speed)[0].synthesize("do re mi", "ann", 0) for speed in (1.0, 0.75))
+    assert usual.duration_s / slow.duration_s == pytest.approx(0.75, abs=0.04)
+
+
 def test_a_take_ignores_the_rest_of_its_batch(tones, tmp_path):
     model, _ = voice(tones, tmp_path)
     prompts = [Prompt(text, "ann", seed) for seed, text in enumerate(["do", "re mi fa do re", "mi mi", "fa"])]

@@ -21,6 +21,7 @@ class TokenTTSConfig(BaseTTSConfig):
         None, "Characters that the voice can read. Those of the training text are added to it.", derived=True
     )
     dropout: float = setting(0.1, "Dropout on each residual branch.", at_least=0, at_most=0.9)
+    speed: float = setting(1.0, "How fast it speaks, against the training set.", at_least=0.7, at_most=1.5)
     frame_dropout: float = setting(
         0.5, "Share of past frames that are hidden, so that the model must read the text.", at_least=0, at_most=1
     )

@@ -155,7 +155,7 @@ class TokenTTS(Voice):
         speakers = torch.tensor([self.speakers.index(prompt.speaker) for prompt in prompts], device=device)
         text = self.encode(self.embed(pad_sequence(texts, batch_first=True), speakers), padding)
         durations = self.log_duration(text)[..., 0].float().clamp(max=10).exp().nan_to_num() * ~padding
-        ends = durations.cumsum(1).round().long()
+        ends = (durations.cumsum(1) / self.config.speed).round().long()
         wanted, limits = ends[:, -1].clamp(min=1).tolist(), [self.frame_limit(prompt.text) for prompt in prompts]
         lengths = list(map(min, wanted, limits))
         plan = self._plan(text, (torch.arange(max(lengths), device=device)[:, None] >= ends[:, None]).sum(2))
