@@ -69,7 +69,7 @@ def spell_script(passages: Sequence[Passage], vocabulary: Vocabulary, spoken: Ca
                 words[-1].after = Break.SENTENCE
     lacking = [word for word in words if ANYTHING in word.symbols and not any(map(str.isdigit, word.written))]
     if len(lacking) >= 0.3 * len(words):
-        letters = Counter(c for word in lacking for c in vocabulary.unknown(plain_words(word.written)) - {" "})
+        letters = Counter(c for word in lacking for c in plain_words(word.written) if vocabulary.unknown(c) - {" "})
         raise InputError(
             f"{passages[0].source}: the model can't write this text: it lacks "
             f"{', '.join(repr(letter) for letter, _ in letters.most_common(8))}. Give a CTC --model for its language."
