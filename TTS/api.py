@@ -6,10 +6,18 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from TTS.config import BaseSpeechConfig
+    from TTS.data import Corpus
     from TTS.modeling import SpeechModel
     from TTS.tts.judging import Judge
 
-__all__ = ["load", "load_judge", "train"]
+__all__ = ["check", "demo_corpus", "load", "load_judge", "train"]
+
+
+def check(data: str | os.PathLike[str]) -> "Corpus":
+    """Read a folder or a manifest as `lyre check` does: its usable samples, measured, and all its problems."""
+    from TTS.data.load import check_data
+
+    return check_data(data)
 
 
 def train(
@@ -31,7 +39,7 @@ def train(
 
 
 def load(model: str | os.PathLike[str], device: str | None = None) -> "SpeechModel":
-    """Load a run's best model, or one checkpoint, onto `device`: by default CUDA, else MPS, else the CPU."""
+    """Load a run's best model, a checkpoint, an export or a hub id. `device` defaults to CUDA, else MPS, else CPU."""
     from TTS.workflows.load import load
 
     return load(model, device)
@@ -42,3 +50,10 @@ def load_judge(model: str | os.PathLike[str], language: str | None = None, devic
     from TTS.workflows.judge import load_judge
 
     return load_judge(model, language, device)
+
+
+def demo_corpus(clips: int = 700) -> Path:
+    """The folder of a synthetic corpus of digit strings, which a Piper voice speaks into the cache the first time."""
+    from TTS.workflows.demo_corpus import make_corpus
+
+    return make_corpus(clips)

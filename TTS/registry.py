@@ -11,7 +11,7 @@ from typing import Any
 
 from TTS.errors import ConfigError, did_you_mean
 
-__all__ = ["CODECS", "FORMATTERS", "MODELS", "Registry"]
+__all__ = ["CODECS", "FORMATTERS", "MODELS"]
 
 
 class Registry:

@@ -17,8 +17,6 @@ from TTS.audio import ffmpeg, headers
 from TTS.errors import SampleError
 from TTS.utils.atomic import atomic_write
 
-__all__ = ["read_audio", "resample", "write_wav"]
-
 logger = logging.getLogger(__name__)
 
 _BLOCK_VALUES = 2**22  # read at a time, so that a header's claim never sizes an allocation

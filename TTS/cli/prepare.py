@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from TTS.workflows.prepare import Settings, prepare
+    from TTS.workflows.prepare.job import Settings, prepare
     from TTS.workflows.prepare.report import as_text
 
     given = {field.name: getattr(args, field.name) for field in dataclasses.fields(Settings)}

@@ -20,8 +20,6 @@ from TTS.errors import DataError, RunError
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-__all__ = ["ARCHIVES", "Archive", "fetch"]
-
 logger = logging.getLogger(__name__)
 
 TIMEOUT_S = 30

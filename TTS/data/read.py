@@ -18,8 +18,6 @@ from TTS.registry import FORMATTERS
 if TYPE_CHECKING:
     from TTS.config import BaseDatasetConfig
 
-__all__ = ["read_dataset"]
-
 logger = logging.getLogger(__name__)
 
 # The most particular layouts come first. "table" stands for all that `Tables` tells apart by their columns.

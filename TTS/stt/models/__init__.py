@@ -1,7 +1,6 @@
 """Speech-to-text models. A new CTC model subclasses `CTCModel`."""
 
 from TTS.stt.models.base import Recognizer
-from TTS.stt.models.conformer_ctc import ConformerCTC
 from TTS.stt.models.from_scratch import CTCModel
 
-__all__ = ["CTCModel", "ConformerCTC", "Recognizer"]
+__all__ = ["CTCModel", "Recognizer"]
