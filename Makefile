@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Modules are compiled when first imported, not at install. With this set, every process would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint gpu-check
+.PHONY: setup demo test lint bench package-check gpu-check
 
 setup: .venv/installed
 
@@ -25,6 +25,12 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+package-check: setup
+	$(BIN)/python -m tests.package_check $(ARGS)
 
 gpu-check: setup
 	$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "gpu-check: torch sees no CUDA device")'

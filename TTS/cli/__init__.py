@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from TTS import __version__
 from TTS.errors import LyreError, Stopped
 
 __all__ = ["main"]
@@ -34,6 +35,7 @@ VERBS = (
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     parser = argparse.ArgumentParser(prog="lyre", description="Train and use speech models.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"lyre {__version__}")
     verbs = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for verb in VERBS:
         module = importlib.import_module(f"TTS.cli.{verb.replace('-', '_')}")
