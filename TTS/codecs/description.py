@@ -8,17 +8,16 @@ from pathlib import Path
 
 from TTS.codecs.base import Codec, CodecOptions
 from TTS.config import BaseAudioConfig, config_from_dict, config_to_dict
+from TTS.config.versions import CODEC_DESCRIPTION, FORMAT_VERSION, require_readable_folder
 from TTS.errors import InputError
 from TTS.registry import CODECS
 from TTS.utils.atomic import write_text
 
-DESCRIPTION = "codec.json"
 WEIGHTS = "codec"
-FORMAT_VERSION = 1
 
 
 def has_codec(folder: str | os.PathLike[str]) -> bool:
-    return os.path.isfile(Path(folder) / DESCRIPTION)
+    return os.path.isfile(Path(folder) / CODEC_DESCRIPTION)
 
 
 def new_codec(options: CodecOptions) -> Codec:
@@ -33,9 +32,11 @@ def open_codec(name_or_folder: str) -> Codec:
 
 
 def save_codec(codec: Codec, folder: str | os.PathLike[str]) -> None:
+    require_readable_folder(folder)
+    path = Path(folder) / CODEC_DESCRIPTION
     with suppress(OSError, ValueError, KeyError, TypeError):
         # Weights left by another codec, in a try that failed early, would be loaded in place of this one's.
-        if json.loads((Path(folder) / DESCRIPTION).read_bytes())["fingerprint"] != codec.fingerprint:
+        if json.loads(path.read_bytes())["fingerprint"] != codec.fingerprint:
             shutil.rmtree(Path(folder) / WEIGHTS)
     codec.save_weights(Path(folder) / WEIGHTS)
     description = {
@@ -50,29 +51,23 @@ def save_codec(codec: Codec, folder: str | os.PathLike[str]) -> None:
         "fingerprint": codec.fingerprint,
         "audio": config_to_dict(codec.options.audio),
     }
-    write_text(Path(folder) / DESCRIPTION, json.dumps(description, indent=2) + "\n")  # last: it vouches for the weights
+    write_text(path, json.dumps(description, indent=2) + "\n")  # last: it vouches for the weights
 
 
 def load_codec(folder: str | os.PathLike[str]) -> Codec:
-    path = Path(folder) / DESCRIPTION
+    require_readable_folder(folder)
+    path = Path(folder) / CODEC_DESCRIPTION
     if not path.is_file():
-        raise InputError(f"{path} does not exist. Keep {DESCRIPTION} and {WEIGHTS}/ with the run or the token set.")
+        raise InputError(f"{path} does not exist. Keep it and {WEIGHTS}/ with the run or the token set.")
     try:
         saved = json.loads(path.read_bytes())
-        version, fingerprint = int(saved["format_version"]), str(saved["fingerprint"])
-        if version <= FORMAT_VERSION:
-            options = CodecOptions(
-                str(saved["name"]),
-                str(saved["path"]),
-                int(saved["num_codebooks"]),
-                int(saved["codebook_size"]),
-                saved["hops_per_frame"] and int(saved["hops_per_frame"]),
-                config_from_dict(saved["audio"], BaseAudioConfig, source=str(path)),
-            )
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        fingerprint, audio = str(saved["fingerprint"]), saved["audio"]
+        shape = int(saved["num_codebooks"]), int(saved["codebook_size"])
+        hops = saved["hops_per_frame"] and int(saved["hops_per_frame"])
+        name, weights = str(saved["name"]), str(saved["path"])
+    except (OSError, ValueError, KeyError, TypeError, OverflowError) as error:
         raise InputError(f"{path}: is not a codec description ({error!r}). Restore it, or encode again.") from error
-    if version > FORMAT_VERSION:
-        raise InputError(f"{path}: has format version {version}; this Lyre reads up to {FORMAT_VERSION}. Upgrade Lyre.")
-    codec = CODECS.get(options.name)(options, Path(folder) / WEIGHTS)
+    audio = config_from_dict(audio, BaseAudioConfig, source=f"{path}: audio", import_plugins=False)
+    codec = CODECS.get(name)(CodecOptions(name, weights, *shape, hops, audio), Path(folder) / WEIGHTS)
     codec.fingerprint = fingerprint
     return codec

@@ -3,15 +3,20 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from TTS import registry
-from TTS.config.convert import build_block, convert, to_plain
 from TTS.config.overrides import PREFIX, apply_override, split_overrides
 from TTS.config.syntax import read_json
 from TTS.config.training import BaseTrainingConfig
+from TTS.config.values import build_block, convert, to_plain
+from TTS.config.versions import require_readable
 from TTS.errors import ConfigError
 from TTS.utils.atomic import atomic_write
+
+SCHEMA_KEY = "$schema"  # for editors; it is no field, and is not saved
+SCHEMA_FILE = Path(__file__).absolute().with_name("schema.json")
 
 
 def load_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> BaseTrainingConfig:
@@ -19,7 +24,7 @@ def load_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
 
     `overrides` are command-line arguments, such as `["--coqpit.lr", "0.1", "--coqpit.audio.num_mels=40"]`.
     """
-    return _build(read_json(path), None, str(path), split_overrides(overrides), import_plugins=True)
+    return _build(read_json(path), None, str(path), overrides, import_plugins=True)
 
 
 def config_from_dict(
@@ -39,17 +44,22 @@ def config_to_dict(config: Any) -> dict[str, Any]:
 
 def save_config(config: Any, path: str | os.PathLike[str]) -> None:
     """Write standard JSON in UTF-8. A kill leaves the earlier file whole."""
-    text = json.dumps(config_to_dict(config), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    data = config_to_dict(config)
+    first = {name: data[name] for name in ("format_version", "model") if name in data}
+    text = json.dumps(first | data, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
     with atomic_write(path) as file:
         # A path that isn't UTF-8 holds lone surrogates, and Python's escape for those is JSON's too.
         file.write(text.encode("utf-8", "backslashreplace"))
 
 
-def _build(data: Any, cls: type | None, source: str, overrides: list[tuple[str, str]], import_plugins: bool) -> Any:
+def _build(data: Any, cls: type | None, source: str, arguments: Sequence[str], import_plugins: bool) -> Any:
+    require_readable(data, source)
+    overrides = split_overrides(arguments)
     try:
         if not isinstance(data, Mapping):
             raise ConfigError('a config is one JSON object, such as {"model": "conformer_ctc"}.')
         data = to_plain(data)
+        convert(data.pop(SCHEMA_KEY, ""), str, "", SCHEMA_KEY)
         # These two choose the class, which the other fields need.
         chosen = {key: data[key] for key in ("model", "plugins") if key in data}
         for path, text in overrides:
@@ -75,7 +85,8 @@ def _config_class(model: Any, not_imported: list[str]) -> type:
     if not_imported and name not in registry.MODELS.names():
         raise ConfigError(
             f"model: {name!r} is not a known model. The config names the plugins {not_imported}, which Lyre doesn't "
-            "import from a file that may be someone else's. If you trust them, install them and import them first."
+            "import from a file that may be someone else's. If you trust them, install them as a package with a "
+            "`lyre.models` entry point (docs/extending.md), or in Python import them first."
         )
     try:
         return registry.MODELS.get(name).config_class

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from TTS.config.convert import (
+from TTS.config.syntax import MAX_DEPTH, parse_json
+from TTS.config.values import (
     block_fields,
     field_default,
     field_name,
@@ -16,7 +17,6 @@ from TTS.config.convert import (
     options,
     to_plain,
 )
-from TTS.config.syntax import MAX_DEPTH, parse_json
 from TTS.errors import ConfigError
 
 PREFIX = "--coqpit."

@@ -6,13 +6,17 @@ from typing import Any
 from trainer import TrainerConfig
 
 from TTS.config.fields import check_settings, setting
+from TTS.config.versions import FORMAT_VERSION
 from TTS.errors import ConfigError
 
 
 @dataclass
 class BaseTrainingConfig(TrainerConfig):
-    """`trainer.TrainerConfig`, with what Lyre's Trainer adds to it. Inherited fields are restated for their bounds."""
+    """`trainer.TrainerConfig`, with what Lyre's Trainer adds to it. Inherited fields are restated for their rules."""
 
+    format_version: int = setting(
+        FORMAT_VERSION, "The version of the config's format. Lyre writes it.", at_least=1, at_most=FORMAT_VERSION
+    )
     model: str = setting("", "The registered name of the model.", fixed=True)
     plugins: list[str] = setting([], "Modules to import first, which register models, formatters or codecs.")
     output_path: str = setting("output", "The folder that holds run folders.")
@@ -49,13 +53,20 @@ class BaseTrainingConfig(TrainerConfig):
         "The type of mixed_precision; auto is the fastest that the device has.",
         choices=("fp16", "bf16", "auto"),
     )
+    use_grad_scaler: bool = setting(False, "Scale the loss against underflow in any precision; fp16 always does.")
+    allow_tf32: bool = setting(False, "Let a GPU multiply float32 matrices with 10 bits of mantissa, which is faster.")
+    cudnn_enable: bool = setting(True, "Use cuDNN's kernels on a GPU.")
+    cudnn_deterministic: bool = setting(False, "Use only those of cuDNN's convolutions that repeat their results.")
+    cudnn_benchmark: bool = setting(False, "Time cuDNN's convolutions for each new shape; slow where lengths vary.")
     gradient_checkpointing: bool = setting(False, "Save memory by computing each block again in the backward pass.")
+    compile: bool = setting(False, "Train each block through torch.compile, which first takes a minute or more.")
     strategy: str = setting("ddp", "Under torchrun, ddp copies the model and fsdp shards it.", choices=("ddp", "fsdp"))
     distributed_backend: str = setting("auto", "auto is nccl on GPUs, else gloo.", choices=("auto", "nccl", "gloo"))
     distributed_url: str = setting(
         "tcp://localhost:54321", "Coqui's meeting point.", unsupported="torchrun tells the processes where to meet"
     )
 
+    run_eval: bool = setting(True, "Evaluate while training. Without it there is no best model.")
     run_eval_steps: int | None = setting(None, "Evaluate every so many steps, instead of each epoch.", at_least=1)
     target_loss: str | None = setting(None, "The eval metric whose lowest value is the best model. None is loss.")
     early_stopping_patience: int | None = setting(
@@ -69,10 +80,15 @@ class BaseTrainingConfig(TrainerConfig):
     save_minutes: float | None = setting(10.0, "Also write one when the last is this old. None is off.", at_least=1e-6)
     save_n_checkpoints: int = setting(5, "Checkpoints to keep.", at_least=1)
     save_checkpoints: bool = setting(True, "Write checkpoints on the way; the one at the end is always written.")
+    save_in_background: bool = setting(True, "Train on while a checkpoint is written, from a copy in RAM.")
+    save_on_interrupt: bool = setting(True, "Write a checkpoint when SIGINT or SIGTERM stops the run.")
+    save_all_best: bool = setting(False, "Keep every model that was once the best, under its step.")
     save_best_after: int = setting(0, "No best model is chosen before this step.", at_least=0)
     allow_partial_restore: bool = setting(False, "Let --restore_path leave out weights that don't fit the model.")
 
     print_step: int = setting(25, "Steps between lines of the log.", at_least=1)
+    print_eval: bool = setting(False, "Log the running means after each eval batch.")
+    model_param_stats: bool = setting(False, "Plot histograms of the weights after each epoch.")
     plot_step: int = setting(100, "Steps between points on the dashboard.", at_least=1)
     log_model_step: int | None = setting(
         None, "Steps between the model's training plots, and uploads of the run. None is save_step.", at_least=1
@@ -80,6 +96,9 @@ class BaseTrainingConfig(TrainerConfig):
     dashboard_logger: str = setting(
         "tensorboard", "Where curves go.", choices=("tensorboard", "wandb", "mlflow", "aim", "clearml")
     )
+    logger_uri: str | None = setting(None, "Where the dashboard keeps its data. None is the run folder. Not for wandb.")
+    project_name: str | None = setting(None, "The project that the dashboard lists the run under.")
+    wandb_entity: str | None = setting(None, "The wandb user or team that owns the run.")
 
     def check_values(self) -> None:
         check_settings(self)

@@ -13,6 +13,7 @@ import torch
 from TTS.codecs import Codec, CodecOptions, load_codec, save_codec
 from TTS.codecs.description import has_codec, new_codec
 from TTS.config import BaseAudioConfig
+from TTS.config.versions import RUN_CONFIG, require_readable_folder
 from TTS.data import Sample
 from TTS.data.load import check_data, require_usable, write_skipped
 from TTS.errors import DataError, InputError
@@ -20,7 +21,7 @@ from TTS.modeling.sizing import voice_audio_block
 from TTS.registry import CODECS
 from TTS.tts.datasets.codes import Codes, fit_codec
 from TTS.utils.atomic import atomic_write, write_text
-from TTS.workflows.init import measure
+from TTS.workflows.measure import commonest_rate
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +45,9 @@ def encode(
 ) -> Path:
     """Write the token set, and return its `manifest.json`. That is written last: a set that has one is whole."""
     folder = Path(out)
-    if (folder / MANIFESTS["train"]).exists() or (folder / "config.json").exists():
+    saved = load_codec(name) if name not in CODECS.names() and os.path.isdir(name) else None
+    require_readable_folder(folder)
+    if (folder / MANIFESTS["train"]).exists() or (folder / RUN_CONFIG).exists():
         raise InputError(f"{folder} holds a token set or a run already. Delete it, or choose another --out.")
     for flag, value, least in (
         ("num-codebooks", num_codebooks, 1),
@@ -53,26 +56,18 @@ def encode(
     ):
         if value is not None and value < least:
             raise InputError(f"--{flag}: must be at least {least}, not {value}.")
-    saved = name not in CODECS.names() and os.path.isdir(name)
     if saved and (path or num_codebooks or codebook_size or hops_per_frame):
         raise InputError(f"--codec {name} settles the codec. Leave out its other options.")
     if not saved:
         CODECS.get(name)  # a wrong name fails before the audio is read
+    if path and has_codec(path):
+        raise InputError(f"--codec-path {path} is a run or a token set. Give it as --codec instead.")
 
     corpus = check_data(data, untranscribed=untranscribed)
     require_usable(corpus, max_skipped_share=1.0)
     if any(sample.tokens for sample in corpus.train):
         raise DataError(f"{data}: holds tokens already. Give the recordings.")
-    if saved:
-        codec = load_codec(name)
-    elif path and has_codec(path):
-        raise InputError(f"--codec-path {path} is a run or a token set. Give it as --codec instead.")
-    else:
-        options = CodecOptions(name, path, num_codebooks, codebook_size, hops_per_frame)
-        if CODECS.get(name).needs_fitting:
-            audio = BaseAudioConfig(**voice_audio_block(measure(corpus.train).sample_rate))
-            options = replace(options, audio=audio)
-        codec = new_codec(options)
+    codec = saved or _codec_for(corpus.train, CodecOptions(name, path, num_codebooks, codebook_size, hops_per_frame))
     fit_codec(codec, corpus.train, codec.options.audio)
 
     packed = len(corpus.samples) >= PACKED_FROM_CLIPS if packed is None else packed
@@ -88,6 +83,12 @@ def encode(
         write_text(folder / MANIFESTS[split], f"[\n{lines}\n]\n")
         logger.info("%s: %d clips, by %s", folder / MANIFESTS[split], len(rows), codec)
     return folder / MANIFESTS["train"]
+
+
+def _codec_for(samples: Sequence[Sample], options: CodecOptions) -> Codec:
+    if CODECS.get(options.name).needs_fitting:
+        options = replace(options, audio=BaseAudioConfig(**voice_audio_block(commonest_rate(samples))))
+    return new_codec(options)
 
 
 def _write_split(samples: Sequence[Sample], codec: Codec, folder: Path, split: str, packed: bool) -> list[Entry]:

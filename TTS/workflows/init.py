@@ -5,28 +5,25 @@ import json
 import os
 import re
 import shlex
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from TTS.codecs.description import has_codec, load_codec
 from TTS.config import config_from_dict
+from TTS.config.loading import SCHEMA_FILE, SCHEMA_KEY
+from TTS.config.versions import FORMAT_VERSION
 from TTS.data import Sample
 from TTS.data.labels import RECORD_FILE
 from TTS.data.load import check_data, require_usable
 from TTS.errors import DataError, InputError
-from TTS.modeling.sizing import Facts
 from TTS.registry import MODELS
-from TTS.text import clean_text, plain_words
 from TTS.tts.models.base import expected_frames
 from TTS.utils.atomic import write_text
+from TTS.workflows.measure import measure
 
 EVAL_SHARE, MAX_EVAL_CLIPS = 0.05, 500
 SETTLED_BY_TOKENS = ("audio", "codec", "num_codebooks", "codebook_size", "hops_per_frame")
-OUTLIER_SHARE = 0.01  # so many clips may be too fast for the settings: their text is more likely wrong
 
 
 def write_config(kind: str, data: str, out: str, language: str = "") -> str:
@@ -43,12 +40,7 @@ def write_config(kind: str, data: str, out: str, language: str = "") -> str:
     language = language or recorded
     facts = measure(corpus.train, language)
     path = os.path.abspath(os.path.expanduser(data))
-    config: dict[str, Any] = {
-        "model": kind,
-        "run_name": _run_name(kind, path, out),
-        "train_datasets": [{"path": path, "language": language}],
-        **model_class.suggest(facts),
-    }
+    config: dict[str, Any] = dict(model_class.suggest(facts))
     if from_tokens:
         if "codec" not in config:
             raise DataError(f"{data}: holds codec tokens, and {kind} needs audio. Give the recordings.")
@@ -58,11 +50,21 @@ def write_config(kind: str, data: str, out: str, language: str = "") -> str:
     if facts.gpu_memory_gb:
         workers = min(8, max(0, (os.cpu_count() or 1) - 1))
         config |= {"mixed_precision": True, "precision": "auto", "allow_tf32": True, "num_loader_workers": workers}
-    config_from_dict(config, source=out)  # never write one that doesn't load
-    write_text(out, json.dumps(config, indent=2, ensure_ascii=False) + "\n")
+    whole = {
+        SCHEMA_KEY: SCHEMA_FILE.as_uri(),
+        "format_version": FORMAT_VERSION,
+        "model": kind,
+        # The schema takes a model that it doesn't know for a typo, unless the config has this key.
+        **({} if model_class.__module__.startswith("TTS.") else {"plugins": []}),
+        "run_name": _run_name(kind, path, out),
+        "train_datasets": [{"path": path, "language": language}],
+        **config,
+    }
+    config_from_dict(whole, source=out)  # never write one that doesn't load
+    write_text(out, json.dumps(whole, indent=2, ensure_ascii=False) + "\n")
 
     machine = f"a GPU of {facts.gpu_memory_gb:.0f} GB" if facts.gpu_memory_gb else f"{os.cpu_count()} CPU cores, no GPU"
-    picked = [f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in list(config.items())[3:]]
+    picked = [f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in config.items()]
     return "\n".join(
         [
             f"Found {facts.clips:,} training clips ({corpus.format}): {facts.seconds / 60:,.1f} minutes, mostly at "
@@ -94,26 +96,6 @@ def _time_tokens(samples: Sequence[Sample], data: str) -> None:
     codec = load_codec(folder)
     for sample in samples:
         sample.duration_s, sample.sample_rate = expected_frames(sample, codec) / codec.frame_rate, codec.sample_rate
-
-
-def measure(samples: Sequence[Sample], language: str = "") -> Facts:
-    durations = [sample.duration_s or 0.0 for sample in samples]
-    texts = [clean_text(sample.text, None, language or sample.language) for sample in samples]
-    paces = sorted(duration_s / max(len(text), 1) for duration_s, text in zip(durations, texts, strict=True))
-    words = Counter(word for text in texts for word in plain_words(text).split())
-    rates: Counter[int] = Counter()
-    for sample, duration_s in zip(samples, durations, strict=True):
-        rates[sample.sample_rate or 0] += round(1000 * duration_s)
-    return Facts(
-        clips=len(samples),
-        seconds=sum(durations),
-        longest_s=max(durations),
-        vocabulary_words=len(words),
-        words=words.total(),
-        shortest_s_per_character=paces[int(OUTLIER_SHARE * len(paces))],
-        sample_rate=rates.most_common(1)[0][0],
-        gpu_memory_gb=torch.cuda.get_device_properties(0).total_memory / 2**30 if torch.cuda.is_available() else 0.0,
-    )
 
 
 def _run_name(kind: str, data_path: str, out: str) -> str:

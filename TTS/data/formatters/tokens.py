@@ -19,6 +19,7 @@ class TokenManifest(Formatter):
     reads_folders = False
 
     def splits(self) -> Splits:
+        _require_readable(self.root)
         files = [file for file in table_files(self.root) if self.claims(file)]
         splits = by_split(files)
         if self.root / "manifest.json" in files:
@@ -26,6 +27,7 @@ class TokenManifest(Formatter):
         return splits
 
     def claims(self, file: Path) -> bool:
+        _require_readable(file.parent)
         if ".json" not in file.name.lower() or not is_json(file):
             return False
         try:
@@ -36,6 +38,7 @@ class TokenManifest(Formatter):
             return False
 
     def read(self, part: Path) -> None:
+        _require_readable(part.parent)
         source, finder = str(part), self.finder(part.parent)
         for line, entry in read_json(part, self.problems):
             name, count, start = entry.get("token_path"), entry.get("n_tokens"), entry.get("offset")
@@ -99,6 +102,14 @@ class InworldTokens(Formatter):
             keys = {"text": "transcript", "speaker": "speaker_id", "description": "voice_description"}
             row = {"language": entry.get("language")} | {role: entry.get(key) for role, key in keys.items()}
             self.add(source, line, row, None, Tokens(path, end - start, start))
+
+
+def _require_readable(folder: Path) -> None:
+    """Detection asks this formatter first, so a newer set is refused even if its manifest has another shape."""
+    if os.path.isfile(description := folder / "codec.json"):
+        from TTS.config.versions import require_readable_file  # it imports torch, which other data doesn't wait for
+
+        require_readable_file(description)
 
 
 def _beside(samples: Path) -> tuple[Path, Path]:

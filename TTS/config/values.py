@@ -8,16 +8,26 @@ import os
 import re
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
-from TTS.config.fields import default_of
+from TTS.config.fields import check_settings, default_of
 from TTS.config.syntax import MAX_DEPTH
 from TTS.errors import ConfigError, did_you_mean
 
 # Standard JSON has no infinity, so it is saved as text.
 _INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}
-_OLDER_NAMES = {"name": "formatter", "ununsed_speakers": "ignored_speakers"}  # Coqui's, with its spelling
+OLDER_NAMES = {"name": "formatter", "ununsed_speakers": "ignored_speakers"}  # Coqui's, with its spelling
+_NO_PHONEMES = " Lyre's models read characters, not phonemes. Remove it."
+# Coqui's fields for which the nearest name would mislead.
+_COQUI_ADVICE = {
+    "datasets": " Call it train_datasets.",
+    "characters": " The symbols come from the training text. Remove it.",
+    "use_speaker_embedding": " A voice learns the speakers that its data names. Remove it.",
+    **dict.fromkeys(("min_audio_len", "min_text_len"), " Use min_seq_len."),
+    "max_audio_len": " Use max_seq_len.",
+    **dict.fromkeys(("use_phonemes", "phoneme_language", "phoneme_cache_path"), _NO_PHONEMES),
+}
 _NOUNS = {
     bool: "true or false",
     int: "a whole number",
@@ -62,15 +72,17 @@ def block_fields(cls: type) -> dict[str, tuple[dataclasses.Field[Any], Any]]:
     return {field.name: (field, hints[field.name]) for field in dataclasses.fields(cls) if field.init}
 
 
-def field_name(cls: type, key: str, path: str) -> str:
-    """The field of `cls` that `key` names."""
+def field_name(cls: type, key: str, path: str, beside: Collection[str] = ()) -> str:
+    """The field of `cls` that `key` names. `beside` are the other keys of its object."""
     known = block_fields(cls)
-    name = key if key in known else _OLDER_NAMES.get(key)
+    name = key if key in known else OLDER_NAMES.get(key)
     if name in known:
         return typing.cast(str, name)
     blocks = [(outer, option) for outer, (_, hint) in known.items() for option in options(hint) if is_block(option)]
     moved = [f" Did you mean {outer}.{key}?" for outer, block in blocks if key in block_fields(block)]
-    advice = moved[0] if moved else did_you_mean(key, known) or " Remove it."
+    advice = moved[0] if moved else _COQUI_ADVICE.get(key) or did_you_mean(key, known) or " Remove it."
+    if all(name in beside for name in known):  # only what Lyre has saved states every field
+        advice += " If a newer Lyre wrote this file, upgrade Lyre."
     raise ConfigError(f"{join(path, key)}: {cls.__name__} has no such field.{advice}")
 
 
@@ -84,7 +96,7 @@ def build_block(data: Mapping[str, Any], cls: type, base: Any, path: str) -> Any
     cls = type(base) if isinstance(base, cls) else cls
     given: dict[str, Any] = {}
     for key, value in data.items():
-        name = field_name(cls, key, path)
+        name = field_name(cls, key, path, data)
         if name in given:
             raise ConfigError(f"{join(path, name)}: is set twice, once by its older name. Keep {name} alone.")
         given[name] = convert(value, block_fields(cls)[name][1], field_default(cls, name, base), join(path, name))
@@ -95,7 +107,9 @@ def build_block(data: Mapping[str, Any], cls: type, base: Any, path: str) -> Any
         if value is dataclasses.MISSING:
             raise ConfigError(f"{join(path, name)}: is missing. Set it.")
     try:
-        return cls(**values)
+        block = cls(**values)
+        check_settings(block)  # a plugin's block need not have a check of its own
+        return block
     except (ValueError, TypeError, AssertionError, ArithmeticError) as error:  # a plugin may check with any of these
         message = str(error) if isinstance(error, ValueError | AssertionError) else f"a value can't be used ({error})."
         separator = "." if re.match(r"[\w.]+: ", message) else ": "

@@ -1,0 +1,37 @@
+"""The facts about a corpus and the machine that settings are picked from."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import torch
+
+from TTS.data import Sample
+from TTS.modeling.sizing import Facts
+from TTS.text import clean_text, plain_words
+
+OUTLIER_SHARE = 0.01  # so many clips may be too fast for the settings: their text is more likely wrong
+
+
+def measure(samples: Sequence[Sample], language: str = "") -> Facts:
+    durations = [sample.duration_s or 0.0 for sample in samples]
+    texts = [clean_text(sample.text, None, language or sample.language) for sample in samples]
+    paces = sorted(duration_s / max(len(text), 1) for duration_s, text in zip(durations, texts, strict=True))
+    words = Counter(word for text in texts for word in plain_words(text).split())
+    return Facts(
+        clips=len(samples),
+        seconds=sum(durations),
+        longest_s=max(durations),
+        vocabulary_words=len(words),
+        words=words.total(),
+        shortest_s_per_character=paces[int(OUTLIER_SHARE * len(paces))],
+        sample_rate=commonest_rate(samples),
+        gpu_memory_gb=torch.cuda.get_device_properties(0).total_memory / 2**30 if torch.cuda.is_available() else 0.0,
+    )
+
+
+def commonest_rate(samples: Sequence[Sample]) -> int:
+    """The sample rate of most of the audio, by length."""
+    milliseconds: Counter[int] = Counter()
+    for sample in samples:
+        milliseconds[sample.sample_rate or 0] += round(1000 * (sample.duration_s or 0.0))
+    return milliseconds.most_common(1)[0][0]
