@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", required=True, metavar="FILE.arpa", help="end it in .gz to compress it")
     parser.add_argument("--order", type=int, default=3, choices=range(1, 10), metavar="N", help="default: 3")
-    parser.add_argument("--language", default="", help="en spells out numbers and abbreviations")
+    parser.add_argument("--language", metavar="CODE", default="", help="en spells out numbers and abbreviations")
 
 
 def run(args: argparse.Namespace) -> int:

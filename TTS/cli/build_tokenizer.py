@@ -1,19 +1,19 @@
-"""`lyre build-tokenizer`."""
+"""`lyre build-tokenizer`"""
 
 import argparse
 import json
 import os
 
-HELP = "Extend a language model's tokenizer with speech tokens"
+HELP = "Extend a language model's tokenizer with speech tokens."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a hub id, a tokenizer's folder or a nanochat folder")
     add("--out", metavar="DIR", required=True, help="the folder to write")
-    add("--codebook-size", metavar="N", type=int, default=65_536, help="codes of all codebooks; default: %(default)s")
-    add("--max-seq-len", metavar="N", type=int, default=2048, help="the model's context; default: %(default)s")
-    add("--expected-vocab-size", metavar="N", type=int, help="fill up to this size; default: a multiple of 64")
+    add("--codebook-size", metavar="N", type=int, default=65_536, help="codes of all codebooks (default: %(default)s)")
+    add("--max-seq-len", metavar="N", type=int, default=2048, help="the model's context (default: %(default)s)")
+    add("--expected-vocab-size", metavar="N", type=int, help="fill up to this size (default: a multiple of 64)")
 
 
 def run(args: argparse.Namespace) -> int:

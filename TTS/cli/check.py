@@ -1,4 +1,4 @@
-"""`lyre check`."""
+"""`lyre check`"""
 
 import argparse
 import json
@@ -6,20 +6,22 @@ import logging
 
 from TTS.errors import ConfigError, DataError, InputError
 
-HELP = "List everything that is wrong with a dataset"
+HELP = "List everything that is wrong with a dataset."
 
 logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "data", metavar="DATA", nargs="?", help="a folder or a manifest; default: the config's datasets"
+        "data", metavar="DATA", nargs="?", help="a folder or a manifest (default: the config's datasets)"
     )
-    parser.add_argument("--config_path", metavar="F", help="also find what this config's model can't learn from")
+    parser.add_argument("--config_path", metavar="FILE", help="also find what this config's model can't learn from")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    parser.add_argument("--report", metavar="F.html", help="write a page with histograms and players for flagged clips")
+    parser.add_argument(
+        "--report", metavar="FILE.html", help="write a page with histograms and players for flagged clips"
+    )
     parser.add_argument("--listen", metavar="MODEL", help="rank the clips whose text is not what this model hears")
-    parser.add_argument("--language", metavar="L", help="what is spoken, for --listen, such as en")
+    parser.add_argument("--language", metavar="CODE", help="what is spoken, for --listen, such as en")
     parser.set_defaults(overrides=[])
 
 

@@ -1,17 +1,17 @@
-"""`lyre convert`."""
+"""`lyre convert`"""
 
 import argparse
 import logging
 
-HELP = "Write the usable samples of a dataset as a JSON Lines manifest"
+HELP = "Write the usable samples of a dataset as a JSON Lines manifest."
 
 logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="a folder or a manifest")
-    parser.add_argument("--out", metavar="F.jsonl", required=True, help="the manifest to write")
-    parser.add_argument("--split", choices=("train", "eval", "test"), help="write only this split; default: all")
+    parser.add_argument("--out", metavar="FILE.jsonl", required=True, help="the manifest to write")
+    parser.add_argument("--split", choices=("train", "eval", "test"), help="write only this split (default: all)")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 def add_decoder_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("decoding", "Each replaces a setting of the run's `decoder`.")
-    group.add_argument("--language", help="what is spoken, such as en; auto has Whisper tell")
+    group.add_argument("--language", metavar="CODE", help="what is spoken, such as en; auto has Whisper tell")
     group.add_argument("--beam-size", type=int, metavar="N", help="hypotheses to keep")
     ngram = group.add_mutually_exclusive_group()
     ngram.add_argument("--ngram", metavar="FILE.arpa", help="an n-gram model, as from `lyre build-ngram`")

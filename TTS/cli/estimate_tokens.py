@@ -1,4 +1,4 @@
-"""`lyre estimate-tokens`."""
+"""`lyre estimate-tokens`"""
 
 import argparse
 import io
@@ -7,23 +7,23 @@ import sys
 
 from TTS.errors import InputError
 
-HELP = "Estimate how many tokens a text corpus or a speech dataset holds"
+HELP = "Estimate how many tokens a text corpus or a speech dataset holds."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--input", metavar="PATH", nargs="+", action="extend", required=True, help="files, folders or globs")
     add("--tokenizer-dir", metavar="DIR", required=True, help="a tokenizer's folder, a nanochat folder or a hub id")
-    add("--prepare-stats", metavar="F", help="JSON with the whole corpus's counts, to scale the sample up to")
-    add("--max-documents", metavar="N", type=int, default=50_000, help="documents to tokenize; default: %(default)s")
-    add("--batch-size", metavar="N", type=int, default=64, help="documents at a time; default: %(default)s")
+    add("--prepare-stats", metavar="FILE", help="JSON with the whole corpus's counts, to scale the sample up to")
+    add("--max-documents", metavar="N", type=int, default=50_000, help="documents to tokenize (default: %(default)s)")
+    add("--batch-size", metavar="N", type=int, default=64, help="documents at a time (default: %(default)s)")
     add(
         "--sample",
         choices=("first", "uniform"),
         default="first",
-        help="uniform reads the whole corpus, and gives a 95%% interval; default: %(default)s",
+        help="uniform reads the whole corpus, and gives a 95%% interval (default: %(default)s)",
     )
-    add("--seed", metavar="N", type=int, help="for --sample uniform; default: 0")
+    add("--seed", metavar="N", type=int, help="for --sample uniform (default: 0)")
     add("--codec", metavar="NAME_OR_FOLDER", help="also count the speech tokens that this codec gives")
 
 

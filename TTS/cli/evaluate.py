@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     voice.add_argument(
         "--judge", action="append", metavar="MODEL", help=f"{JUDGE_HELP}; repeatable (default: the run's)"
     )
-    voice.add_argument("--report", metavar="F.html", help="write a page with the text, the audio and what was heard")
+    voice.add_argument("--report", metavar="FILE.html", help="write a page with the text, the audio and what was heard")
     voice.add_argument("--max-clips", type=int, metavar="N", help="speak only N texts, evenly spread")
     voice.add_argument("--seed", type=int, help="of the takes (default: 0, as in training)")
     voice.add_argument("--speaker", help="reads every text (default: each clip's own)")

@@ -46,7 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--judge", metavar="MODEL", help=f"{JUDGE_HELP}; a take that it mishears is retried")
     parser.add_argument("--best-of", type=int, metavar="N", help="keep the one of N takes that the judge hears best")
     parser.add_argument("--retries", type=int, metavar="N", help="more takes for a sentence that fails (default: 2)")
-    parser.add_argument("--pause", type=float, dest="pause_s", metavar="S", help="between sentences (default: 0.3)")
+    parser.add_argument(
+        "--pause-seconds", type=float, dest="pause_s", metavar="S", help="between sentences (default: 0.3)"
+    )
     parser.add_argument("--batch-size", type=int, metavar="N", help="takes generated together (default: 16)")
     parser.add_argument("--description", help="speech_lm: describe the voice, as its training data did")
     parser.add_argument("--prompt-audio", metavar="FILE", help="speech_lm: a recording whose voice to clone")
