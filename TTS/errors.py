@@ -1,7 +1,9 @@
 """The error types. A message says where, what, and what to do; the command line prints it with no traceback."""
 
 import difflib
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 __all__ = ["ConfigError", "DataError", "InputError", "LyreError", "RunError", "SampleError", "Stopped"]
 
@@ -51,3 +53,22 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     by_lowercase = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word[:200].lower(), by_lowercase, n=1)
     return f" Did you mean {by_lowercase[close[0]]}?" if close else ""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """A quota or a limit on a file's size counts too."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def needs_packages(purpose: str, *packages: str) -> Iterator[None]:
+    """Around the import of optional packages, so that a missing one names its install command.
+
+    The command names the packages and not an extra, which works wherever Lyre itself was installed from.
+    """
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs {' and '.join(packages)} ({error}). Run: pip install {' '.join(packages)}"
+        ) from error

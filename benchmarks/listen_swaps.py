@@ -13,7 +13,8 @@ from pathlib import Path
 
 from TTS.data.load import check_data
 from TTS.workflows.check import check
-from TTS.workflows.listen import WAV2VEC2, listen
+from TTS.workflows.listen import listen
+from TTS.workflows.listener import WAV2VEC2
 
 
 def main() -> None:

@@ -34,16 +34,8 @@ class Decoder:
                 "like, install ffmpeg and put it on PATH; else it is damaged or not audio, so replace it."
             )
         self.path = path
-        self.command = [
-            program,
-            "-nostdin",
-            "-v",
-            "error",
-            "-protocol_whitelist",
-            "file",
-            "-format_whitelist",
-            _FORMATS,
-        ]
+        self.command = [program, "-nostdin", "-v", "error"]
+        self.command += ["-protocol_whitelist", "file", "-format_whitelist", _FORMATS]
         # Decoders of lossy formats need a run-up after a seek; the second -ss drops it.
         run_up_s = min(offset_s, 0.5)
         if offset_s > run_up_s:

@@ -95,12 +95,16 @@ def write_wav(path: str | os.PathLike[str], wave: np.ndarray, sample_rate: int) 
 
 
 def wav_bytes(wave: np.ndarray, sample_rate: int) -> bytes:
+    buffer = io.BytesIO()
+    soundfile.write(buffer, pcm16(wave), sample_rate, format="WAV")
+    return buffer.getvalue()
+
+
+def pcm16(wave: np.ndarray) -> np.ndarray:
     wave = np.asarray(wave, dtype=np.float32)
     if not np.isfinite(wave).all():
         raise SampleError("The waveform has NaN or infinite values, so it can't be written.", "not_finite")
-    buffer = io.BytesIO()
-    soundfile.write(buffer, np.rint(wave * 32768).clip(-32768, 32767).astype(np.int16), sample_rate, format="WAV")
-    return buffer.getvalue()
+    return np.rint(wave * 32768).clip(-32768, 32767).astype(np.int16)
 
 
 def decode(

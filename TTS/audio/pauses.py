@@ -52,11 +52,15 @@ def is_silent(wave: np.ndarray, rate: int) -> bool:
 
 
 def quiet_runs(levels: np.ndarray) -> np.ndarray:
-    """The pauses, as [count, 2]: the first hop of each, and the one after its last."""
+    """The pauses, in hops."""
     floor, speech = np.percentile(levels, [10, 97])
     floor = max(floor, speech - MAX_RANGE_DB)
-    quiet = levels < min(floor + QUIET_SHARE * (speech - floor), speech - MIN_DEPTH_DB)
-    return np.flatnonzero(np.diff(quiet, prepend=False, append=False)).reshape(-1, 2)
+    return true_runs(levels < min(floor + QUIET_SHARE * (speech - floor), speech - MIN_DEPTH_DB))
+
+
+def true_runs(mask: np.ndarray) -> np.ndarray:
+    """[count, 2]: where each run of True starts, and the place after its last."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
 def cut_at_pauses(blocks: Iterable[np.ndarray], rate: int, shortest_s: float, longest_s: float) -> Iterator[Piece]:

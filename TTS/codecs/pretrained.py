@@ -1,6 +1,5 @@
 """What the codecs that come through transformers share: finding, naming, loading and keeping their weights."""
 
-import hashlib
 import os
 import shutil
 import threading
@@ -19,6 +18,7 @@ from torch import Tensor
 from TTS.codecs.base import Codec, CodecOptions
 from TTS.errors import ConfigError, InputError
 from TTS.utils.atomic import atomic_write
+from TTS.utils.hub import from_hub, pretrained_model, weights_digest
 
 CPU = torch.device("cpu")
 WEIGHT_SUFFIXES = (".safetensors", ".bin")
@@ -62,7 +62,8 @@ class PretrainedCodec(Codec):
         if options.hops_per_frame is not None:
             raise ConfigError(f"hops_per_frame: has no effect, because {options.name} has a fixed rate. Remove it.")
         if saved is None:
-            self.fingerprint = self._digest() if Path(self.source).is_dir() else self.source
+            is_local = Path(self.source).is_dir()
+            self.fingerprint = weights_digest(self._files(*WEIGHT_SUFFIXES))[:16] if is_local else self.source
 
     @abstractmethod
     def _shape(self, config: Any) -> Shape: ...
@@ -111,17 +112,10 @@ class PretrainedCodec(Codec):
     def _files(self, *suffixes: str) -> list[Path]:
         return sorted(path for path in Path(self.source).iterdir() if path.suffix in suffixes and path.is_file())
 
-    def _digest(self) -> str:
-        digest = hashlib.sha256()
-        for path in self._files(*WEIGHT_SUFFIXES):
-            with open(path, "rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()[:16]
-
     def _config(self) -> Any:
         from transformers import AutoConfig
 
-        config = self._fetch(AutoConfig)
+        config = from_hub(AutoConfig, self.source, "codec", fix=self._how_to_get())
         if config.model_type != self.model_type:
             raise ConfigError(f"codec_path: {self.source} holds a {config.model_type} model, not {self.options.name}.")
         return config
@@ -129,9 +123,7 @@ class PretrainedCodec(Codec):
     @cached_property
     def _model(self) -> Any:
         from transformers import AutoModel
-        from transformers.utils.logging import disable_progress_bar
 
-        disable_progress_bar()
         shape = self._shape(self._config())
         if shape != self.shape:  # `default_shape` was taken on trust, and a hub model can change
             raise InputError(
@@ -139,28 +131,13 @@ class PretrainedCodec(Codec):
                 'Download it, and name its folder in "codec_path".'
             )
         with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
-            model, report = self._fetch(AutoModel, dtype=torch.float32, output_loading_info=True)
-        if report["missing_keys"]:
-            missing = sorted(report["missing_keys"])
-            raise InputError(
-                f"{self.source}: lacks {len(missing)} weights, such as {missing[0]}. "
-                f"Fetch it again, in the layout that transformers saves, as {self.default_path} has."
-            )
-        return model.eval()
+            return pretrained_model(AutoModel, self.source, "codec", fix=self._how_to_get()).eval()
 
-    def _fetch(self, loader: Any, **arguments: Any) -> Any:
-        from safetensors import SafetensorError
-
-        try:
-            return loader.from_pretrained(self.source, trust_remote_code=False, **arguments)
-        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-            cause = str(error).strip().partition("\n")[0]
-            fix = (
-                'and name its folder in "codec_path", or use the codec mel_rvq, which needs no download'
-                if self.saved is None
-                else f"into {self.saved}"
-            )
-            wanted = self.default_path if Path(self.source).is_dir() else self.source
-            raise InputError(
-                f"Can't load the codec {self.source}: {cause}\nDownload {wanted} from huggingface.co {fix}."
-            ) from error
+    def _how_to_get(self) -> str:
+        wanted = self.default_path if Path(self.source).is_dir() else self.source
+        place = (
+            'and name its folder in "codec_path", or use the codec mel_rvq, which needs no download'
+            if self.saved is None
+            else f"into {self.saved}"
+        )
+        return f"Download {wanted} from huggingface.co, in the layout that transformers saves, {place}."

@@ -21,6 +21,7 @@ NAMES = {
     "sprecher locuteur",
     "language": "language lang locale language_code",
     "description": "voice_description",
+    "model_labelled_by": "model_labelled_by",
     "duration": "duration duration_s duration_sec duration_secs duration_seconds seconds length_s dur",
     "duration_ms": "duration_ms",
     "offset": "offset start start_time start_s start_sec start_seconds offset_s begin",

@@ -6,7 +6,6 @@ These files can be terabytes, and one line a whole book, so they don't go throug
 import codecs
 import glob
 import gzip
-import importlib
 import io
 import json
 import logging
@@ -19,12 +18,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from TTS.data.finder import is_audio, is_hidden
-from TTS.data.lines import read_json
+from TTS.data.lines import SURROGATE, read_json
 from TTS.data.load import first_causes
 from TTS.data.read import read_dataset
 from TTS.data.sample import Corpus, Problem
 from TTS.data.table import Table
-from TTS.errors import DataError, InputError, did_you_mean
+from TTS.errors import DataError, InputError, did_you_mean, needs_packages
 
 MAX_LINE_CHARS = 100_000_000
 
@@ -34,7 +33,6 @@ _JSON = (".jsonl", ".ndjson", ".json")
 _TABLES = (".csv", ".tsv", ".psv", ".xlsx")
 _CORPORA = (*_JSON, ".txt", ".text", ".parquet")
 _SPEECH_KEYS = {"audio_filepath", "wav_path", "token_path", "supervisions", "transcript"}
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def find_inputs(patterns: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -57,7 +55,7 @@ def read_documents(path: Path) -> Iterator[str]:
     """Yield the text of each document, as it is written. Blank ones are left out."""
     for text in _texts(path):
         if text and not text.isspace():
-            yield text if text.isascii() else _SURROGATE.sub("\ufffd", text)  # JSON can hold half of an emoji
+            yield text if text.isascii() else SURROGATE.sub("\ufffd", text)  # JSON can hold half of an emoji
 
 
 def is_speech(path: Path) -> bool:
@@ -71,7 +69,8 @@ def is_speech(path: Path) -> bool:
         return bool(_SPEECH_KEYS & entry.keys()) or any(
             isinstance(value, str) and is_audio(value) for key, value in entry.items() if key not in ("text", "url")
         )
-    return is_audio(re.split(r"[|\t]", _first_line(path))[0]) and bool(re.search(r"[|\t]", _first_line(path)))
+    first, *others = re.split(r"[|\t]", _first_line(path))
+    return is_audio(first) and bool(others)
 
 
 def read_speech(path: Path) -> Corpus:
@@ -194,7 +193,7 @@ def _lines(path: Path) -> Generator[tuple[int, str], None, None]:
                 for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARS + 2), ""), 1):
                     if len(line := line.removesuffix("\n")) > MAX_LINE_CHARS:
                         raise DataError(f"{path}:{number}: is over the limit of {MAX_LINE_CHARS:,} characters a line.")
-                    if "\0" in line or (not line.isascii() and _SURROGATE.search(line)):
+                    if "\0" in line or (not line.isascii() and SURROGATE.search(line)):
                         raise DataError(
                             f"{path}:{number}: is not UTF-8 text; it may be Windows-1252, or an archive. "
                             "Save it as UTF-8, compressed with gzip or zstd if at all."
@@ -209,7 +208,9 @@ class _Zstandard(io.RawIOBase):
     """The package's own stream reader takes a file that was cut short for a whole one."""
 
     def __init__(self, file: BinaryIO, path: Path) -> None:
-        self._package = _extra("zstandard", path)
+        with needs_packages(f"{path}: reading it", "zstandard"):
+            import zstandard
+        self._package = zstandard
         self._chunks, self._rest = self._decompress(file), memoryview(b"")
 
     def _decompress(self, file: BinaryIO) -> Iterator[bytes]:
@@ -236,9 +237,10 @@ class _Zstandard(io.RawIOBase):
 
 
 def _parquet_texts(path: Path) -> Iterator[str | None]:
-    arrow, parquet = _extra("pyarrow", path), _extra("pyarrow.parquet", path)
+    with needs_packages(f"{path}: reading it", "pyarrow"):
+        import pyarrow.parquet
     try:
-        with parquet.ParquetFile(path) as file:
+        with pyarrow.parquet.ParquetFile(path) as file:
             if "text" not in (names := file.schema_arrow.names):
                 raise DataError(f'{path}: has no "text" column, only {", ".join(names)[:200]}. Rename the right one.')
             for batch in file.iter_batches(batch_size=256, columns=["text"]):
@@ -246,14 +248,5 @@ def _parquet_texts(path: Path) -> Iterator[str | None]:
                     if not isinstance(text, str | None):
                         raise DataError(f'{path}: "text" is a column of {batch.schema[0].type}. Write it as strings.')
                     yield text
-    except (OSError, UnicodeError, arrow.ArrowException) as error:
+    except (OSError, UnicodeError, pyarrow.ArrowException) as error:
         raise DataError(f"{path}: can't be read as parquet ({error}). Check that it is whole.") from error
-
-
-def _extra(module: str, path: Path) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f'{path}: reading it needs {module.partition(".")[0]}. In the checkout, run: pip install ".[corpora]"'
-        ) from error

@@ -1,6 +1,5 @@
 """Get public corpora: download with resume, check the sum, unpack. A corpus's folder appears whole or not at all."""
 
-import errno
 import hashlib
 import http.client
 import logging
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from TTS.data.unpack import unpack
-from TTS.errors import DataError, RunError
+from TTS.errors import DataError, RunError, is_disk_full
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -120,7 +119,7 @@ def fetch(archives: Iterable[Archive], into: Path) -> None:
         finally:
             lock.release()
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if is_disk_full(error):
             raise RunError(f"{into}: the disk is full. Free some space and run the same command again.") from error
         raise DataError(f"{into}: can't be unpacked into ({error}). Choose another place.") from error
 
@@ -196,7 +195,7 @@ def _download(archive: Archive, partial: Path, progress: "Progress") -> str:
                 elif error.code < 500 and error.code not in (408, 429):
                     return cause
             except (OSError, http.client.HTTPException) as error:
-                if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                if is_disk_full(error):
                     raise
                 cause = str(getattr(error, "reason", error))
             failures, most = (0, file.tell()) if file.tell() > most else (failures + 1, most)

@@ -19,6 +19,7 @@ MAX_LINE_CHARS = 1_000_000
 MAX_JSON_CHARS = 1_000_000_000  # of a JSON list, which is held whole
 MAX_TEXT_CHARS = 20_000_000  # of a script: six times War and Peace
 COMMENT_MARKS = ("#", "//", "```")
+SURROGATE = re.compile("[\ud800-\udfff]")  # half of a character, which JSON can hold and UTF-8 can't
 
 _MARKS = {  # UTF-32's marks begin with UTF-16's, so they come first
     codecs.BOM_UTF32_LE: "utf-32",

@@ -1,7 +1,12 @@
 """The words of the data layer: a `Sample`, a `Problem` with one, and a `Corpus` of both."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+from TTS.errors import SampleError
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +34,7 @@ class Sample:
     weight: float = 1.0  # times per epoch
     source: str = ""  # the table or transcript file that lists it
     line: int = 0  # in `source`, from 1; 0 where it has no lines
+    model_labelled_by: str = ""  # the model that wrote `text`, if one is known to have
 
     @property
     def name(self) -> str:
@@ -41,6 +47,30 @@ class Sample:
     def segment_s(self) -> float | None:
         """How much of the file to read from `offset_s`; None is all of it."""
         return None if self.offset_s is None else self.duration_s
+
+    def read_audio(self, sample_rate: int | None = None) -> "tuple[np.ndarray, int]":
+        """The clip as mono float32, with its rate: `sample_rate` if given, else the file's."""
+        from TTS.audio.io import read_audio
+
+        if not self.audio_file:
+            raise SampleError(f"{self.name} holds codec tokens, and no audio. Decode them with their codec.")
+        return read_audio(self.audio_file, sample_rate, offset_s=self.offset_s, duration_s=self.segment_s)
+
+    def as_row(self) -> dict[str, object]:
+        """Its line in a JSON Lines manifest."""
+        optional = {
+            "offset": self.offset_s,
+            "language": self.language,
+            "voice_description": self.description,
+            "model_labelled_by": self.model_labelled_by,
+        }
+        return {
+            "audio_filepath": self.name if self.tokens else self.audio_file,
+            "text": self.text,
+            "duration": round(self.duration_s or 0, 7),  # exact to the sample at any rate
+            "speaker": self.speaker,
+            **{key: value for key, value in optional.items() if value not in (None, "")},
+        }
 
     def problem(self, kind: str, message: str, severity: Literal["error", "warning"] = "error") -> "Problem":
         return Problem(self.source or self.name, self.line, kind, severity, message, self)

@@ -35,8 +35,7 @@ def scan(samples: Sequence[Sample]) -> tuple[np.ndarray, dict[int, SampleError]]
 
 
 def _measure(sample: Sample) -> np.ndarray:
-    duration_s = None if sample.offset_s is None else sample.duration_s
-    clip = decode(sample.audio_file, offset_s=sample.offset_s, duration_s=duration_s, limit_s=MAX_CLIP_S)
+    clip = decode(sample.audio_file, offset_s=sample.offset_s, duration_s=sample.segment_s, limit_s=MAX_CLIP_S)
     wave = np.ascontiguousarray(clip.wave)
     low, high = float(wave.min()), float(wave.max())
     content = hashlib.sha256(wave.data).digest()[:16]

@@ -14,6 +14,7 @@ from TTS.data.finder import is_audio
 from TTS.data.lines import AS_TEXT, read_whole
 from TTS.data.sample import Problem
 from TTS.errors import DataError
+from TTS.text.characters import TERMINAL_CODE, join_unspaced_lines
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +29,8 @@ _MARKUP = re.compile(rf"<rt>.*?</rt>|</?[A-Za-z][^<>]*>|{_KARAOKE.pattern}|\{{\\
 _SOUND = re.compile(r"\[[^\[\]]*\]|^\s*\([^()]{1,30}\)(?![,.;])|\([^()a-z]*[A-Z]{3}[^()a-z]*\)|[♪♫]")
 _TURN = re.compile(r"\s*(?:>>+|[-‐–—](?![-\d]))\s*")
 _NAME = re.compile(r"\s*([^\W\d][\w.'’-]*(?: [\w.'’#-]+){0,2}):(?:\s+|$)")
-_INVISIBLE = re.compile("\x1b\\[[0-9;]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f-\x9f\u00ad\u200b\u2060\ufeff]")
-_WIDE = "\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
-_WRAPPED = re.compile(rf"(?<=[^\W\d]-)[ \t]*\n[ \t]*(?=[^\W\d])|(?<=[{_WIDE}])\n(?=[{_WIDE}])")
+_INVISIBLE = re.compile(f"{TERMINAL_CODE}|[\x00-\x08\x0e-\x1f\x7f-\x9f\u00ad\u200b\u2060\ufeff]")
+_AFTER_HYPHEN = re.compile(r"(?<=[^\W\d]-)[ \t]*\n[ \t]*(?=[^\W\d])")
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,19 @@ def read_script(path: Path, name: str = "") -> list[Passage]:
         raise DataError(f"{name}: has no times like 00:00:01,000 --> 00:00:02,000. If it is plain text, name it .txt.")
     else:
         found = ((number, "\n".join(block), False) for number, block in _blocks(lines))
-    # `|` separates the columns of the table that the text goes into, and is never spoken.
     passages = [
-        Passage(" ".join(_WRAPPED.sub("", text).replace("|", " ").split()), name, number, new_speaker)
+        Passage(_one_line(text), name, number, new_speaker)
         for number, text, new_speaker in found
         if any(map(str.isalnum, text))
     ]
     if not passages:
         raise DataError(f"{name}: has no words. Give a file with the text that is read.")
     return passages
+
+
+def _one_line(text: str) -> str:
+    # `|` separates the columns of the table that the text goes into, and is never spoken.
+    return " ".join(join_unspaced_lines(_AFTER_HYPHEN.sub("", text)).replace("|", " ").split())
 
 
 def _lines(path: Path, name: str) -> list[str]:

@@ -12,16 +12,16 @@ from rapidfuzz.distance import Levenshtein
 
 from TTS.data.scripts import Passage
 from TTS.errors import InputError
-from TTS.stt.transcript import UNSPACED
 from TTS.text import Vocabulary, plain_words
+from TTS.text.characters import UNSPACED, UNSPACED_RANGES, without_accents
 from TTS.text.sentences import split_sentences
 
 ANYTHING = -1  # the symbol of what the model can't spell, such as digits in a language that has no cleaner
 
-_HAN = UNSPACED.pattern[1:-1]
 # A reader may pause at a space, after a dash, and between any two characters of Chinese.
 _TOKEN = re.compile(
-    rf"[^\w\s]*[{_HAN}][^\w\s「『“（]*\s*|[^\s{_HAN}]+?(?:(?<=—)(?=\w)|(?<=--)(?=\w)|(?=[{_HAN}])|\s+|$)"
+    rf"[^\w\s]*[{UNSPACED_RANGES}][^\w\s「『“（]*\s*"
+    rf"|[^\s{UNSPACED_RANGES}]+?(?:(?<=—)(?=\w)|(?<=--)(?=\w)|(?=[{UNSPACED_RANGES}])|\s+|$)"
 )
 _OPENS = re.compile(r"[«‹„“‘(\[¿¡\"]+\s*")
 _CLAUSE_END = re.compile(r"(?:[,;:—–…，、；：،؛)]|--|\s-)\W*$")
@@ -52,7 +52,7 @@ def spell_script(passages: Sequence[Passage], vocabulary: Vocabulary, spoken: Ca
         if passage.new_speaker and words:
             words[-1].after = Break.SPEAKER
         for sentence in split_sentences(passage.text):
-            tokens = _TOKEN.findall(sentence + " " * (not re.search(rf"[{_HAN}]\W*$", sentence)))
+            tokens = _TOKEN.findall(sentence + " " * (not re.search(rf"[{UNSPACED_RANGES}]\W*$", sentence)))
             count, opening = len(words), ""
             for token, said in zip(tokens, _said(tokens, _apart(spoken(sentence)), plain), strict=True):
                 if symbols := tuple(symbol for word in said for symbol in spell(word)):
@@ -96,8 +96,7 @@ def _said(tokens: list[str], spoken: list[str], plain: Callable[[str], list[str]
 
 def _spell(word: str, vocabulary: Vocabulary) -> tuple[int, ...]:
     if vocabulary.unknown(word):  # an English model hears "café" as "cafe"
-        bare = "".join(c for c in unicodedata.normalize("NFKD", word) if not unicodedata.combining(c))
-        word = bare.replace("'", "").replace("æ", "ae").replace("œ", "oe").replace("ß", "ss")
+        word = without_accents(word).replace("'", "")
     if vocabulary.unknown(word):
         return (ANYTHING,) * any(c.isalnum() or unicodedata.category(c) in ("Sc", "Sm", "Po") for c in word)
     return tuple(symbol for symbol in vocabulary.encode(word) if vocabulary.decode([symbol]).strip())

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from TTS.text.characters import UNSPACED
+
 SAME_WORD_S = 0.3  # two pieces heard the same word if they place it this close
-# Scripts with no spaces, where each character is timed as a word: kana and Han.
-UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
 
 
 @dataclass(frozen=True)

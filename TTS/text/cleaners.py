@@ -62,10 +62,19 @@ def clean_text(text: str, cleaner: str | None = None, language: str = "") -> str
             f"Choose from: {', '.join(CLEANERS)}."
         )
     text = _plain_forms(text)
-    if cleaner == "english_cleaners" or (not cleaner and is_english(language)):
+    if spells_out_english(cleaner, language):
         text = spell_numbers(_ABBREVIATION.sub(_spell_abbreviation, text))
         text = _plain_forms(_SIGN.sub(lambda match: f" {_SIGNS[match[1]]}{match[2] or ' '}", text))
     return text
+
+
+def comparable(text: str, cleaner: str | None = None, language: str = "") -> str:
+    """Cleaned plain words: the form of CTC labels, of n-gram models, and of both sides of an error rate."""
+    return plain_words(clean_text(text, cleaner, language))
+
+
+def spells_out_english(cleaner: str | None, language: str) -> bool:
+    return cleaner == "english_cleaners" if cleaner else is_english(language)
 
 
 def is_english(language: str) -> bool:

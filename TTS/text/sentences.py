@@ -2,6 +2,8 @@
 
 import re
 
+from TTS.text.characters import join_unspaced_lines
+
 _OPENERS = "\"'“‘„‚«‹([{¿¡_*—–-"
 _CLOSERS = re.escape("\"'”’»›)]}」』）】》_*")
 _STOP = re.compile(
@@ -11,7 +13,6 @@ _STOP = re.compile(
     rf"|[。！？｡।॥؟۔።։။។]++(?:[{_CLOSERS}]++(?![とっ])|(?![{_CLOSERS}]))"
     r"|(?<=[\u3040-\u9fff])[!?]++(?=[\u3040-\u9fff])"
 )
-_WIDE_WRAP = re.compile(r"(?<=[\u3001-\u9fff，])\n(?=[\u3001-\u9fff])")  # Chinese and Japanese have no spaces
 _PARAGRAPH_BREAK = re.compile(r"\n[^\S\n]*\n|[\f\u2029]")
 
 
@@ -37,7 +38,7 @@ _FIRST_WORDS = _words(
 
 def split_paragraphs(text: str) -> list[str]:
     """A blank line ends a paragraph. A single line break is a space, since books and mails are wrapped."""
-    parts = _PARAGRAPH_BREAK.split(_WIDE_WRAP.sub("", re.sub(r"\r\n?", "\n", text)))
+    parts = _PARAGRAPH_BREAK.split(join_unspaced_lines(re.sub(r"\r\n?", "\n", text)))
     return [" ".join(words) for part in parts if (words := part.split())]
 
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from TTS.audio.io import read_audio, resample
+from TTS.audio.io import resample
 from TTS.audio.waveform import condition
 from TTS.data import Sample
 from TTS.errors import InputError, SampleError
 from TTS.modeling.error_rates import ErrorRates, error_rates
-from TTS.text import clean_text, plain_words
-from TTS.text.cleaners import is_english
+from TTS.text import plain_words
+from TTS.text.cleaners import comparable, is_english
 from TTS.trainer.seeds import seed_for
 from TTS.tts.datasets.codes import read_tokens
 from TTS.tts.datasets.examples import spoken_text
@@ -32,14 +32,14 @@ Judge = Callable[[Sequence[Speech]], list[str]]  # what is said in each clip
 FLOORS = ("real", "codec")  # the sources of a clip, beside "voice"
 
 
-def comparable(text: str, heard: str, config: Any, language: str = "") -> tuple[str, str]:
-    """A text and what was heard of it, both in plain words, with English numbers and abbreviations spelled out."""
+def said_and_heard(text: str, heard: str, config: Any, language: str = "") -> tuple[str, str]:
+    """Both `comparable`. English is spelled out whatever the voice's cleaner, since judges write it either way."""
     language = language or config.inference_language or ""
     english = config.text_cleaner == "english_cleaners" or is_english(language)
     english = english or (not language and plain_words(text).isascii())
     # A judge that writes 472 may have heard "four seven two".
     by_digit = re.sub(r"(?<=\d)[-,.]?(?=\d)", " ", heard)
-    said, *readings = (plain_words(clean_text(t, None, "en" if english else "")) for t in (text, heard, by_digit))
+    said, *readings = (comparable(t, None, "en" if english else "") for t in (text, heard, by_digit))
     if readings[0] != readings[1]:
         readings.sort(key=lambda reading: error_rates([said], [reading]).word_errors)
     return said, readings[0]
@@ -88,7 +88,7 @@ def choose_cases(
             prompt = Prompt(text, name, seed_for(seed, number), description)
         except InputError as error:
             logger.warning("%s: %s Its words count as deletions.", sample.name, error)
-        cases.append(Case(number, sample, comparable(sample.text, "", voice.config, sample.language)[0], prompt))
+        cases.append(Case(number, sample, said_and_heard(sample.text, "", voice.config, sample.language)[0], prompt))
     return sorted(cases, key=lambda case: -len(case.said))
 
 
@@ -108,7 +108,7 @@ def run_trials(
         for judge in judges if clips else ():
             for (trial, source), text in zip(clips, judge([t.speech[s] for t, s in clips]), strict=True):
                 sample = trial.case.sample
-                heard = comparable(sample.text, text, voice.config, sample.language)[1]
+                heard = said_and_heard(sample.text, text, voice.config, sample.language)[1]
                 trial.heard.setdefault(source, []).append(heard)
         yield trials
 
@@ -120,7 +120,7 @@ def _add_references(voice: "Voice", trial: Trial, sources: Sequence[str]) -> Non
             codes = _stored_codes(sample, voice)
             trial.reference_s = len(codes) / codec.frame_rate
         if sample.audio_file:
-            real, rate = read_audio(sample.audio_file, offset_s=sample.offset_s, duration_s=sample.segment_s)
+            real, rate = sample.read_audio()
             wave = condition(resample(real, rate, codec.sample_rate), voice.config.audio)
             trial.reference_s = len(wave) / codec.sample_rate
             if "real" in sources:

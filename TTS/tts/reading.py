@@ -18,7 +18,7 @@ from TTS.modeling.error_rates import error_rates
 from TTS.text import clean_text, plain_words
 from TTS.text.sentences import split_paragraphs, split_sentences
 from TTS.trainer.seeds import seed_for
-from TTS.tts.judging import Judge, comparable
+from TTS.tts.judging import Judge, said_and_heard
 from TTS.tts.sampling import Sampling
 from TTS.tts.takes import Prompt, Speech, Take
 
@@ -237,7 +237,7 @@ def _attempt(voice: "Voice", prompts: Sequence[Prompt], sampling: Sampling, judg
             attempt.fault = f"stops early: {lasts}"
     transcripts = judge([speech for _, _, speech in to_hear]) if judge and to_hear else []
     for (attempt, prompt, _), transcript in zip(to_hear, transcripts, strict=True):
-        said, heard = comparable(prompt.text, transcript, voice.config)
+        said, heard = said_and_heard(prompt.text, transcript, voice.config)
         attempt.cer = error_rates([said], [heard]).cer
         attempt.fault = f"was heard as {heard!r}" if attempt.cer > WORST_CER else ""
     return attempts

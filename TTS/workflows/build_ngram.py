@@ -9,14 +9,15 @@ from pathlib import Path
 
 from TTS.data.documents import find_inputs, is_speech, read_documents, read_speech, report_problems
 from TTS.errors import InputError
-from TTS.text import clean_text, plain_words
+from TTS.text.characters import TERMINAL_CODE
+from TTS.text.cleaners import comparable
 from TTS.text.kneser_ney import estimate
 from TTS.text.sentences import split_sentences
 
 logger = logging.getLogger(__name__)
 
 MAX_WRAPPED_LINES = 100
-_MARKUP = re.compile(r"</?s>|<unk>|\x1b\[[\d;]*m", re.IGNORECASE)
+_MARKUP = re.compile(f"</?s>|<unk>|{TERMINAL_CODE}", re.IGNORECASE)
 _STOP = re.compile(r"[.?!。？！।][\"'”’)]?(\s|$)")
 
 
@@ -25,7 +26,7 @@ def build_ngram(inputs: Sequence[str], out: str, order: int, language: str = "")
         raise InputError(f"--out: {out} would hold an ARPA file. End its name in .arpa or .arpa.gz.")
     paths, out = find_inputs(inputs), os.path.expanduser(out)
     sentences = (sentence for path in paths for sentence in _sentences(path))
-    ngram = estimate((plain_words(clean_text(sentence, None, language)) for sentence in sentences), order)
+    ngram = estimate((comparable(sentence, None, language) for sentence in sentences), order)
     ngram.save(out)
     logger.info("Built a %d-gram model: %d words, %d n-grams.", ngram.order, len(ngram.words), len(ngram.probabilities))
 

@@ -8,16 +8,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from TTS.data.labels import MODEL_LABELLED, labelling_model
-from TTS.data.load import LEFT_OUT, check_data, problem_record, skipped, wrong_rate
+from TTS.data.checks import LEFT_OUT
+from TTS.data.labels import labelled_note, labelling_models
+from TTS.data.load import check_data, problem_record, skipped, wrong_rate
 from TTS.data.sample import Corpus, Problem, Sample
 from TTS.errors import InputError
+from TTS.workflows.wording import counted, printable, span, summary
 
 if TYPE_CHECKING:
     from TTS.config import BaseSpeechConfig
 
-# Controls, overrides of writing direction, and the stand-ins for bytes of a file name that is not UTF-8.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 SUSPECT = 0.5  # a mismatch that a wrong text nearly always reaches, and a right one seldom
 RANKED_LINES = 20
 
@@ -53,7 +53,7 @@ class Findings:
         suspects = sum(clip.mismatch >= SUSPECT for clip in self.ranking)
         median = self.ranking[len(self.ranking) // 2].mismatch
         return (
-            f"{counted(len(self.ranking), 'clip')}, by {printable(self.listener)}. "
+            f"{counted(len(self.ranking), 'clip')}, by {self.listener}. "
             f"The median mismatch is {median:.0%}, and {suspects:,} reach {SUSPECT:.0%}"
         )
 
@@ -104,11 +104,6 @@ def check(data: str | os.PathLike[str] | None, config: "BaseSpeechConfig | None"
     return Findings(corpus, problems, skipped(corpus), left_out, _root(data), labelling_models(corpus.samples))
 
 
-def labelling_models(samples: list[Sample]) -> list[str]:
-    folders = {os.path.dirname(source) for source in {sample.source for sample in samples}}
-    return sorted(set(map(labelling_model, folders)) - {""})
-
-
 def as_json(findings: Findings) -> dict[str, Any]:
     ranking = [
         {"file": sample.source, "line": sample.line, "clip": sample.name, "text": sample.text}
@@ -150,7 +145,7 @@ def as_text(findings: Findings) -> str:
     splits, speakers = findings.splits, findings.speakers
     by_split = ", ".join(f"{name} {count:,}" for name, count in splits.items() if count)
     totals = {
-        "Folder": printable(findings.root),
+        "Folder": findings.root,
         "Format": findings.corpus.format,
         "Kept": f"{counted(sum(splits.values()), 'sample')}, {span(findings.hours)}"
         + f" ({by_split})" * bool(by_split),
@@ -159,24 +154,12 @@ def as_text(findings: Findings) -> str:
         "Audio dropped": span(findings.hours_dropped) * bool(findings.hours_dropped),
         "Speakers": f"{len(speakers):,}" if speakers else "none named",
         "Sample rates": ", ".join(f"{rate} Hz ({count:,})" for rate, count in findings.sample_rates.most_common()),
-        "Transcripts": printable(f"{MODEL_LABELLED} by {', '.join(findings.labelled_by)}") * bool(findings.labelled_by),
+        "Transcripts": labelled_note(findings.labelled_by),
         "Listened": findings.listened() if findings.ranking else "",
         "Errors": _tally(groups, "error"),
         "Warnings": _tally(groups, "warning"),
     }
-    return "\n".join(lines + [f"{name:<15}{value}" for name, value in totals.items() if value])
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def span(hours: float) -> str:
-    return f"{hours:,.2f} h" if hours >= 1 else f"{hours * 60:.1f} min" if hours >= 1 / 60 else f"{hours * 3600:.1f} s"
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    return "\n".join(lines + summary(totals))
 
 
 def _check_for_model(data: str | os.PathLike[str] | None, config: "BaseSpeechConfig") -> Corpus:

@@ -1,6 +1,5 @@
 """The findings of `lyre check` as one HTML page that needs no other file, no network and no script."""
 
-import base64
 import math
 import os
 from collections.abc import Sequence
@@ -9,12 +8,13 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from TTS.audio.io import read_audio, resample, wav_bytes
-from TTS.data.labels import MODEL_LABELLED
+from TTS.data.labels import labelled_note
 from TTS.data.load import require_not_data
 from TTS.data.sample import Problem, Sample
 from TTS.errors import SampleError
-from TTS.workflows.check import Findings, counted, span
-from TTS.workflows.page import escape, write_page
+from TTS.workflows.check import Findings
+from TTS.workflows.page import cards, escape, player, write_page
+from TTS.workflows.wording import counted, span
 
 MAX_PLAYERS = 50
 PLAYER_S = 15
@@ -27,8 +27,8 @@ def write_report(findings: Findings, path: str | os.PathLike[str]) -> None:
     require_not_data(findings.corpus, path, "--report")
     name = os.path.basename(findings.root[:-1])
     title = f"Data check: {name}" if name else "Data check"
-    labels = [f"{MODEL_LABELLED} by {model}" for model in findings.labelled_by]
-    where = escape(" · ".join(filter(None, [findings.root, f"format {findings.corpus.format}", *labels])))
+    labels = labelled_note(findings.labelled_by)
+    where = escape(" · ".join(filter(None, [findings.root, f"format {findings.corpus.format}", labels])))
     parts = f"{_totals(findings)}\n{_charts(findings)}\n{_ranking(findings)}{_problems(findings)}"
     write_page(path, title, f'<p class="soft">{where}</p>\n{parts}')
 
@@ -37,7 +37,7 @@ def _totals(findings: Findings) -> str:
     splits = findings.splits
     warnings = sum(problem.severity == "warning" for problem in findings.problems)
     total = sum(splits.values()) + len(findings.skipped) + len(findings.left_out)
-    cards = [
+    figures = [
         ("Kept", f"{sum(splits.values()):,}", "", " · ".join(f"{n:,} {name}" for name, n in splits.items() if n)),
         ("Audio kept", span(findings.hours), "", f"{span(findings.hours_dropped)} dropped"),
         (
@@ -49,13 +49,8 @@ def _totals(findings: Findings) -> str:
         ("Warnings", f"{warnings:,}", "warning" if warnings else "", "their samples are kept"),
     ]
     if findings.left_out:
-        cards.append(("Left out", f"{len(findings.left_out):,}", "", "by the config's lengths"))
-    return '<div class="grid">{}</div>'.format(
-        "".join(
-            f'<div class="card">{label}<b class="{tone}">{value}</b><small>{note}</small></div>'
-            for label, value, tone, note in cards
-        )
-    )
+        figures.append(("Left out", f"{len(findings.left_out):,}", "", "by the config's lengths"))
+    return cards(figures)
 
 
 def _charts(findings: Findings) -> str:
@@ -71,8 +66,8 @@ def _charts(findings: Findings) -> str:
     }
     if not timed:  # tokens, without audio
         charts["Text length"] = _histogram(np.array([len(s.text) for s in findings.corpus.samples]), "characters")
-    cards = "".join(f'<div class="card"><h3>{title}</h3>{chart}</div>' for title, chart in charts.items() if chart)
-    return f'<h2>The samples that are kept</h2><div class="grid charts">{cards}</div>' if cards else ""
+    shown = "".join(f'<div class="card"><h3>{title}</h3>{chart}</div>' for title, chart in charts.items() if chart)
+    return f'<h2>The samples that are kept</h2><div class="grid charts">{shown}</div>' if shown else ""
 
 
 def _histogram(values: np.ndarray, unit: str) -> str:
@@ -152,7 +147,7 @@ def _problems(findings: Findings) -> str:
     )
 
 
-def _row(findings: Findings, problem: Problem, player: str, heard: str = "") -> str:
+def _row(findings: Findings, problem: Problem, audio: str, heard: str = "") -> str:
     place = f"{problem.file}:{problem.line}" if problem.line else problem.file
     text = problem.sample.text.strip() if problem.sample else ""
     quote = f'<blockquote dir="auto">{escape(text[:300])}{"…" * (len(text) > 300)}</blockquote>' if text else ""
@@ -160,7 +155,7 @@ def _row(findings: Findings, problem: Problem, player: str, heard: str = "") -> 
         quote += f"<p><small>Heard:</small> <bdi>{escape(heard[:300])}{'…' * (len(heard) > 300)}</bdi></p>"
     return (
         f'<div class="row"><div class="what"><code>{escape(findings.short(place))}</code>'
-        f"<p>{escape(findings.short(problem.message))}</p>{quote}</div>{player}</div>\n"
+        f"<p>{escape(findings.short(problem.message))}</p>{quote}</div>{audio}</div>\n"
     )
 
 
@@ -172,8 +167,8 @@ def _players(groups: list[list[Problem]]) -> dict[int, str]:
             break
         if problem is None or problem.sample is None or problem.kind == "unreadable":
             continue
-        if problem.sample.audio_file and (player := _player(problem.sample)):
-            players[id(problem)] = player
+        if problem.sample.audio_file and (audio := _player(problem.sample)):
+            players[id(problem)] = audio
     return players
 
 
@@ -184,10 +179,5 @@ def _player(sample: Sample) -> str:
     except SampleError:
         return ""  # the problem's own message says why there is nothing to hear
     wave = wave.clip(-1, 1)
-    peaks = [float(np.abs(part).max(initial=0)) for part in np.array_split(wave, 140)]
-    outline = "".join(f"M{2 * x} {19.5 - 19 * peak:.1f}h1.4v{1 + 38 * peak:.1f}h-1.4z" for x, peak in enumerate(peaks))
-    data = base64.b64encode(wav_bytes(resample(wave, rate, _PLAYER_RATE), _PLAYER_RATE)).decode()
-    return (
-        f'<div class="player"><svg viewBox="0 0 280 40" preserveAspectRatio="none" aria-hidden="true">'
-        f'<path d="{outline}"/></svg><audio controls src="data:audio/wav;base64,{data}"></audio></div>'
-    )
+    file = wav_bytes(resample(wave, rate, _PLAYER_RATE), _PLAYER_RATE)
+    return f'<div class="player">{player(wave, file, "wav")}</div>'

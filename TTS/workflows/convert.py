@@ -5,12 +5,9 @@ import logging
 import os
 from contextlib import nullcontext
 
-from TTS.data.labels import MODEL_LABELLED
 from TTS.data.load import check_data, first_causes, json_line, require_not_data, skipped
-from TTS.data.sample import Sample
 from TTS.errors import DataError
 from TTS.utils.atomic import atomic_write
-from TTS.workflows.check import labelling_models, printable
 
 logger = logging.getLogger(__name__)
 
@@ -32,27 +29,9 @@ def convert(data: str | os.PathLike[str], out: str | os.PathLike[str], split: st
 
     packed = os.fspath(out).endswith(".gz")
     with atomic_write(out) as raw, gzip.GzipFile("", "wb", 6, raw, 0) if packed else nullcontext(raw) as file:
-        file.writelines(json_line(_record(sample)) for sample in samples)
+        file.writelines(json_line(sample.as_row()) for sample in samples)
     if errors:
         logger.warning("Skipped %s of the samples. %s", f"{len(errors):,}", first_causes(errors))
     if split is None and len(filled) > 1:
         logger.warning("%s mixes the %s splits. To keep them apart, pass --split.", out, " and ".join(filled))
-    if models := printable(", ".join(labelling_models(samples))):
-        logger.warning("The transcripts are %s by %s. %s has no such mark: keep a note.", MODEL_LABELLED, models, out)
     return len(samples)
-
-
-def _record(sample: Sample) -> dict[str, object]:
-    record: dict[str, object] = {
-        "audio_filepath": sample.audio_file,
-        "text": sample.text,
-        "duration": round(sample.duration_s or 0, 7),  # exact to the sample at any rate
-        "speaker": sample.speaker,
-    }
-    if sample.offset_s is not None:
-        record["offset"] = sample.offset_s
-    if sample.language:
-        record["language"] = sample.language
-    if sample.description:
-        record["voice_description"] = sample.description
-    return record

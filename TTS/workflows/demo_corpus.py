@@ -15,7 +15,7 @@ from rich.progress import track
 from TTS.audio.io import resample, write_wav
 from TTS.data.cache import cache_folder
 from TTS.data.formatters.fsdd import WORDS
-from TTS.errors import InputError
+from TTS.errors import InputError, needs_packages
 from TTS.utils.atomic import write_text
 
 logger = logging.getLogger(__name__)
@@ -65,11 +65,9 @@ def read_aloud(texts: Mapping[str, str], folder: Path) -> Path:
 def _load_piper() -> Any:
     from huggingface_hub import hf_hub_download
 
-    try:
+    with needs_packages("The demo's corpus", "piper-tts"):  # which brings onnxruntime
         import onnxruntime
         from piper import PiperConfig, PiperVoice
-    except ImportError as error:
-        raise InputError('The demo needs piper-tts. In the checkout, run: pip install ".[demo]"') from error
     try:
         model, config = (hf_hub_download(VOICE_REPO, VOICE_FILE + suffix) for suffix in ("", ".json"))
     except OSError as error:

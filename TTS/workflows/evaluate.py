@@ -10,7 +10,7 @@ from TTS.data.load import read_corpus
 from TTS.data.read import read_dataset
 from TTS.errors import DataError, SampleError
 from TTS.stt.models import Recognizer
-from TTS.text.cleaners import is_english
+from TTS.text.cleaners import spells_out_english
 from TTS.trainer import find_checkpoint
 from TTS.workflows.score import WORST_CLIPS, Score, score
 from TTS.workflows.train import HELD_OUT_FILE
@@ -42,7 +42,7 @@ def evaluate(
 
 def _normalization(model: Recognizer, samples: list[Sample]) -> str:
     cleaner, own = model.config.text_cleaner, model.config.inference_language or ""
-    english = {cleaner == "english_cleaners" if cleaner else is_english(s.language or own) for s in samples}
+    english = {spells_out_english(cleaner, sample.language or own) for sample in samples}
     numbers = "numbers, signs and abbreviations "
     if any(english):
         numbers += "spelled out in English" + ("" if all(english) else " for the English clips")
@@ -59,7 +59,7 @@ def scored_samples(
         return _given(data)
     if not any(dataset.path for dataset in config.train_datasets):
         raise DataError(f"{path}: is no run, so it has no data of its own. Name some: lyre evaluate MODEL DATA.")
-    return _own(config, find_checkpoint(Path(path).expanduser()).parent)
+    return _own(config, find_checkpoint(path).parent)
 
 
 def _given(data: str) -> tuple[str, list[Sample]]:

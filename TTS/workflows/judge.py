@@ -11,6 +11,7 @@ from typing import Any
 
 from TTS.audio.io import resample
 from TTS.data import Sample
+from TTS.data.labels import labelled_note, labelling_models
 from TTS.data.load import read_corpus
 from TTS.errors import DataError, InputError
 from TTS.trainer import find_checkpoint
@@ -21,9 +22,10 @@ from TTS.tts.models.base import Voice
 from TTS.tts.sampling import Sampling
 from TTS.tts.takes import Speech
 from TTS.workflows.evaluate import scored_samples
-from TTS.workflows.listen import load_listener
+from TTS.workflows.listener import load_listener
 from TTS.workflows.load import EXPORT_CONFIG
 from TTS.workflows.train import HELD_OUT_FILE
+from TTS.workflows.wording import printable
 
 logger = logging.getLogger(__name__)
 
@@ -86,6 +88,7 @@ class Verdict:
             "duration_ratio": duration_ratio(self.trials),
             "unspoken_clips": sum(trial.case.prompt is None for trial in self.trials),
             "split": self.split,
+            "model_labelled_by": labelling_models(trial.case.sample for trial in self.trials),
             "seed": self.seed,
             "sampling": dataclasses.asdict(self.sampling),
             "other_judges": others,
@@ -111,6 +114,8 @@ class Verdict:
         lines.append(f"Never ended: {total['never_ended']:.1%}. Duration: {duration}.")
         if total["unspoken_clips"]:
             lines.append(f"Texts that the voice can't take, counted as deletions: {total['unspoken_clips']}.")
+        if note := printable(labelled_note(total["model_labelled_by"])):
+            lines.append(f"The texts are {note}, whose mistakes count against the real audio and the codec.")
         return "\n".join([*lines, f"One take per text of {self.split}, with seed {self.seed}."])
 
 

@@ -1,42 +1,19 @@
 """`lyre check --listen`: rank clips by how far their transcripts are from what a model hears."""
 
 import logging
-import os
 import statistics
 from dataclasses import replace
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from TTS.audio.io import read_audio
 from TTS.data import Sample
 from TTS.data.cache import cached_arrays
-from TTS.errors import DataError, InputError
-from TTS.modeling.identity import model_identity
-from TTS.stt.models import Recognizer
-from TTS.text.cleaners import is_english
-from TTS.workflows import load
+from TTS.errors import DataError
 from TTS.workflows.check import SUSPECT, Findings, Heard
+from TTS.workflows.listener import listener_key, load_listener
 
 logger = logging.getLogger(__name__)
-
-WAV2VEC2 = "facebook/wav2vec2-base-960h"
-
-
-def load_listener(name: str | os.PathLike[str], language: str | None, device: str | None = None) -> Recognizer:
-    if name == WAV2VEC2:  # its files don't say so, and numbers are spelled out only for English
-        if language and not is_english(language):
-            raise InputError(f"{name} only knows English. Give a model for {language}.")
-        language = "en"
-    model = load.load_recognizer(name, device)
-    if language:
-        model.set_decoder(language="en" if is_english(language) else language)
-    return model
-
-
-def identity(name: str, model: Recognizer) -> list[object]:
-    """What saved output depends on."""
-    return [model_identity(name), model.config.inference_language]
 
 
 def listen(findings: Findings, name: str, language: str | None = None) -> Findings:
@@ -50,10 +27,10 @@ def listen(findings: Findings, name: str, language: str | None = None) -> Findin
         logger.warning("%s wrote these transcripts, and won't find its own mistakes. Listen with another model.", name)
 
     def hear(sample: Sample) -> np.ndarray:
-        wave, _ = read_audio(sample.audio_file, rate, offset_s=sample.offset_s, duration_s=sample.segment_s)
+        wave, _ = sample.read_audio(rate)
         return np.frombuffer(f"{model.transcribe_batch([wave])[0]}\n".encode(), np.uint8)
 
-    texts, ranking = cached_arrays("heard", {"model": identity(name, model)}, samples, hear, parallel=False), []
+    texts, ranking = cached_arrays("heard", {"model": listener_key(name, model)}, samples, hear, parallel=False), []
     for index, sample in enumerate(samples):
         if index in texts.failed:
             continue

@@ -1,10 +1,14 @@
-"""The frame of a report: one HTML page that needs no other file, and can run no script."""
+"""The frame and the common parts of a report: one HTML page that needs no other file, and can run no script."""
 
+import base64
 import html
 import os
+from collections.abc import Iterable
+
+import numpy as np
 
 from TTS.utils.atomic import write_text
-from TTS.workflows.check import printable
+from TTS.workflows.wording import printable
 
 _STYLE = """
 :root { color-scheme: light dark; --page: #f6f6f4; --card: #fff; --ink: #1d2127; --soft: #5d6673; --rule: #e1e3e6;
@@ -47,6 +51,26 @@ def write_page(path: str | os.PathLike[str], title: str, body: str, style: str =
         "content=\"default-src 'none'; style-src 'unsafe-inline'; media-src data:\">\n"
         f"<title>{escape(title)}</title><style>{_STYLE}{style}</style></head>\n"
         f"<body><h1>{escape(title)}</h1>{body}\n</body></html>\n",
+    )
+
+
+def cards(figures: Iterable[tuple[str, str, str, str]]) -> str:
+    """A row of figures. Each is its label, its value, the value's CSS class and a note, all as HTML."""
+    return '<div class="grid">{}</div>'.format(
+        "".join(
+            f'<div class="card">{label}<b class="{tone}">{value}</b><small>{note}</small></div>'
+            for label, value, tone, note in figures
+        )
+    )
+
+
+def player(wave: np.ndarray, file: bytes, file_type: str, width_share: float = 1.0) -> str:
+    """The outline of `wave`, which lies within -1..1, above the controls that play `file`."""
+    peaks = [float(np.abs(part).max(initial=0)) for part in np.array_split(wave, max(1, round(140 * width_share)))]
+    outline = "".join(f"M{2 * x} {19.5 - 19 * peak:.1f}h1.4v{1 + 38 * peak:.1f}h-1.4z" for x, peak in enumerate(peaks))
+    return (
+        f'<svg viewBox="0 0 280 40" preserveAspectRatio="none" aria-hidden="true"><path d="{outline}"/></svg>'
+        f'<audio controls src="data:audio/{file_type};base64,{base64.b64encode(file).decode()}"></audio>'
     )
 
 

@@ -8,7 +8,9 @@ import numpy as np
 from rich.cells import cell_len
 
 from TTS.data import Sample
+from TTS.data.labels import labelled_note, labelling_models
 from TTS.modeling.error_rates import error_rates
+from TTS.workflows.wording import printable
 
 RESAMPLES = 2000
 WORST_CLIPS, SHOWN_SPEAKERS, LINE_COLUMNS = 5, 20, 100
@@ -46,6 +48,7 @@ class Score:
     split: str
     decoder: str
     normalization: str
+    model_labelled_by: list[str]  # the models that wrote the references
 
 
 def score(
@@ -77,6 +80,7 @@ def score(
         unreadable_clips=unreadable,
         speakers=dict(sorted(speakers.items(), key=lambda item: -item[1].wer)) if any(speakers) else {},
         worst=[ClipScore(samples[i].name, int(errors[i]), int(words[i]), pairs[i]) for i in ranked],
+        model_labelled_by=labelling_models(samples),
         **about,
     )
 
@@ -125,18 +129,16 @@ def as_text(score: Score) -> str:
         f"Scored: {score.split}. Decoding: {score.decoder}.",
         f"Normalisation: {score.normalization}.",
     ]
+    if note := printable(labelled_note(score.model_labelled_by)):
+        lines.append(f"References are {note}, so the rates measure agreement with that, and not with the truth.")
     if len(score.speakers) > 1:
         cut = f" ({SHOWN_SPEAKERS} of {len(score.speakers)}; --json has all)" * (len(score.speakers) > SHOWN_SPEAKERS)
         lines += ["", f"By speaker, the worst first{cut}:"]
         for name, own in list(score.speakers.items())[:SHOWN_SPEAKERS]:
-            lines.append(f"  {own.wer:7.2%}  {own.words:6} words  {_printable(name) or '(unnamed)'}")
+            lines.append(f"  {own.wer:7.2%}  {own.words:6} words  {printable(name) or '(unnamed)'}")
     for clip in score.worst:
-        lines += ["", f"{_printable(clip.file)}: {clip.errors} errors in {clip.words} words", *_rows(clip.alignment)]
+        lines += ["", f"{printable(clip.file)}: {clip.errors} errors in {clip.words} words", *_rows(clip.alignment)]
     return "\n".join(lines)
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def _rows(pairs: list[tuple[str, str]]) -> Iterator[str]:

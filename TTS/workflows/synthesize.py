@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from TTS.audio.io import pcm16
 from TTS.data.scripts import Passage, read_script
 from TTS.errors import InputError, RunError
 from TTS.utils.atomic import atomic_write
@@ -65,7 +66,7 @@ def speak_into(out: str, path: str, text: str, judge: str | None, options: dict[
                 break
             if not np.isfinite(speech.wave).all():
                 raise RunError(f"The audio of {speech.text[:80]!r} has NaN values. The voice's codec is damaged.")
-            sound.writeframesraw(np.rint(speech.wave * 32768).clip(-32768, 32767).astype(np.int16).tobytes())
+            sound.writeframesraw(pcm16(speech.wave).tobytes())
             faulty += [_clock(samples / rate)] * bool(speech.problems)
             count, samples = count + 1, samples + len(speech.wave)
             if time.monotonic() - told_at > PROGRESS_EVERY_S:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from TTS.audio.io import read_audio, read_blocks
+from TTS.audio.io import read_blocks
 from TTS.data import Sample
 from TTS.errors import InputError, SampleError
 from TTS.stt.long_form import transcribe_all
@@ -24,7 +24,7 @@ def _blocks(sample: Sample, rate: int) -> Iterator[np.ndarray]:
     if sample.offset_s is None:
         yield from read_blocks(sample.audio_file, rate)
     else:
-        yield read_audio(sample.audio_file, rate, offset_s=sample.offset_s, duration_s=sample.segment_s)[0]
+        yield sample.read_audio(rate)[0]
 
 
 def as_record(path: str, transcript: Transcript | None, error: SampleError | None) -> dict[str, Any]:

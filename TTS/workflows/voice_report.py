@@ -1,17 +1,16 @@
 """A verdict as one HTML page that needs no other file, no network and no script."""
 
-import base64
 import io
 import os
 
-import numpy as np
 import soundfile
 
 from TTS.tts.judging import Trial
 from TTS.tts.takes import Speech
-from TTS.workflows.check import counted
 from TTS.workflows.judge import SOURCE_NAMES, Verdict
-from TTS.workflows.page import escape, write_page
+from TTS.workflows.page import cards, escape, player, write_page
+from TTS.workflows.score import align
+from TTS.workflows.wording import counted
 
 MAX_PLAYED, MAX_ROWS = 50, 1000
 _COLUMNS = ("real", "codec", "voice")
@@ -43,20 +42,13 @@ def write_report(verdict: Verdict, name: str, path: str | os.PathLike[str]) -> N
 
 def _totals(verdict: Verdict) -> str:
     total = verdict.as_json()
-    ratio = total["duration_ratio"]
-    cards = [
-        (
-            "Word error rate",
-            f"{total['wer']:.1%}",
-            f"{counted(total['words'], 'word')}, {counted(total['clips'], 'clip')}",
-        ),
-        ("Character error rate", f"{total['cer']:.1%}", escape(total["judge"])),
-        ("Never ended", f"{total['never_ended']:.1%}", "cut off at the length limit"),
-        (
-            "Duration",
-            "–" if ratio is None else f"{ratio:.2f}×",
-            "no reference" if ratio is None else "of the reference",
-        ),
+    ratio, size = total["duration_ratio"], f"{counted(total['words'], 'word')}, {counted(total['clips'], 'clip')}"
+    duration, against = ("–", "no reference") if ratio is None else (f"{ratio:.2f}×", "of the reference")
+    headline = [
+        ("Word error rate", f"{total['wer']:.1%}", "", size),
+        ("Character error rate", f"{total['cer']:.1%}", "", escape(total["judge"])),
+        ("Never ended", f"{total['never_ended']:.1%}", "", "cut off at the length limit"),
+        ("Duration", duration, "", against),
     ]
     rows = ["<th>Judge</th>" + "".join(f"<th>{SOURCE_NAMES[source]}</th>" for source in _COLUMNS)]
     for figures in [total, *total["other_judges"]]:
@@ -66,10 +58,8 @@ def _totals(verdict: Verdict) -> str:
             told = found and "WER <strong>{wer:.1%}</strong> <small>CER {cer:.1%}</small>".format(**found)
             cells.append(told or f"<small>{verdict.why_no(source)}</small>")
         rows.append("".join(f"<td>{cell}</td>" for cell in cells))
-    return '<div class="grid">{}</div><div class="card clip"><table>{}</table></div>'.format(
-        "".join(f'<div class="card">{label}<b>{value}</b><small>{note}</small></div>' for label, value, note in cards),
-        "".join(f"<tr>{row}</tr>" for row in rows),
-    )
+    table = "".join(f"<tr>{row}</tr>" for row in rows)
+    return f'{cards(headline)}<div class="card clip"><table>{table}</table></div>'
 
 
 def _clip(verdict: Verdict, trial: Trial) -> str:
@@ -96,24 +86,14 @@ def _clip(verdict: Verdict, trial: Trial) -> str:
 
 
 def _differences(said: str, heard: str) -> str:
-    import jiwer
-
-    found, parts = jiwer.process_words(said, heard), []
-    for chunk in found.alignments[0]:
-        missed = escape(" ".join(found.references[0][chunk.ref_start_idx : chunk.ref_end_idx]))
-        words = escape(" ".join(found.hypotheses[0][chunk.hyp_start_idx : chunk.hyp_end_idx]))
-        parts.append({"equal": words, "delete": f"<del>{missed}</del>"}.get(chunk.type, f"<mark>{words}</mark>"))
-    return " ".join(parts)
+    return " ".join(
+        escape(word) if word == other else f"<mark>{escape(other)}</mark>" if other else f"<del>{escape(word)}</del>"
+        for word, other in align(said, heard)
+    )
 
 
 def _player(speech: Speech, longest_s: float) -> str:
     """A clip's outlines share one time scale. The audio is lossless, since it is there to show what a codec loses."""
     wave, file = speech.wave.clip(-1, 1), io.BytesIO()
     soundfile.write(file, wave, speech.sample_rate, format="FLAC")
-    parts = np.array_split(wave, max(1, round(140 * speech.duration_s / longest_s)))
-    peaks = [float(np.abs(part).max(initial=0)) for part in parts]
-    outline = "".join(f"M{2 * x} {19.5 - 19 * peak:.1f}h1.4v{1 + 38 * peak:.1f}h-1.4z" for x, peak in enumerate(peaks))
-    return (
-        f'<svg viewBox="0 0 280 40" preserveAspectRatio="none" aria-hidden="true"><path d="{outline}"/></svg>'
-        f'<audio controls src="data:audio/flac;base64,{base64.b64encode(file.getvalue()).decode()}"></audio>'
-    )
+    return player(wave, file.getvalue(), "flac", speech.duration_s / longest_s)

@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from tests.reader import RATE, Reader, record, say
 from tests.speech import write_config
+from TTS.api import check
 from TTS.audio import vad
 from TTS.cli import main
 from TTS.data.load import check_data
@@ -28,7 +29,7 @@ def model(monkeypatch, tmp_path):
     """Tones are no speech to Silero, so here any sound is."""
     reader = Reader()
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(load, "load_recognizer", lambda name, device: reader)
+    monkeypatch.setattr(load, "load", lambda name, device=None: reader)
     loud = lambda waves: 1.0 * (np.maximum.reduceat(waves, range(0, waves.shape[1], 512), axis=1) > 1e-3)  # noqa: E731
     monkeypatch.setattr(vad, "speech_probabilities", loud)
     (tmp_path / "book.txt").write_text("\n".join(WRITTEN), encoding="utf-8")
@@ -167,7 +168,9 @@ def test_transcripts_are_marked_as_a_models_and_clips_are_equally_loud(tmp_path,
     said = capsys.readouterr()
     assert "model-labelled by openai/whisper-base" in said.out and "won't find its own mistakes" in said.err
     assert main(["convert", "out", "--out", "all.jsonl"]) == 0
-    assert "model-labelled by openai/whisper-base" in capsys.readouterr().err
+    assert {sample.model_labelled_by for sample in check("all.jsonl").samples} == {"openai/whisper-base"}
+    assert main(["evaluate", "openai/whisper-base", "all.jsonl"]) == 0
+    assert "References are model-labelled by openai/whisper-base" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("with_text", [True, False])

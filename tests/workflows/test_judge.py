@@ -17,7 +17,7 @@ from TTS.api import load, train
 from TTS.cli import main
 from TTS.errors import ConfigError, InputError, Stopped
 from TTS.trainer import load_checkpoint
-from TTS.tts.judging import comparable
+from TTS.tts.judging import said_and_heard
 
 JUDGED = {"run_eval_steps": 2, "target_loss": "judge_cer", "judge": {"model": "ear", "clips": 3, "every": 2}}
 
@@ -214,5 +214,5 @@ def test_evaluate_explains_bad_flags(voice, heard, flags, message, capsys):
     ],
 )
 def test_both_sides_are_normalised_alike(text, transcript, language, same):
-    said, written = comparable(text, transcript, SimpleNamespace(inference_language=language, text_cleaner=None))
+    said, written = said_and_heard(text, transcript, SimpleNamespace(inference_language=language, text_cleaner=None))
     assert (said == written) == same and ("three" not in written or language != "de")

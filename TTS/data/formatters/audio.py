@@ -11,9 +11,9 @@ class Audio(Formatter):
     reads_files = False
 
     def splits(self) -> Splits:
-        return {"train": [self.root]} if any(any(map(is_audio, names)) for _, names in walk(self.root, 100)) else {}
+        return {"train": [self.root]} if any(any(map(is_audio, names)) for _, names in walk(self.root)) else {}
 
     def read(self, part: Path) -> None:
-        for folder, names in walk(part, 100):
+        for folder, names in walk(part):
             for path in (str(folder / name) for name in sorted(filter(is_audio, names))):
                 self.add(path, 0, {"audio": path}, None)

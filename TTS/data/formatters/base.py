@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from TTS.data.finder import Finder
+from TTS.data.lines import SURROGATE
 from TTS.data.sample import Corpus, Problem, Sample, Tokens
 from TTS.data.table import Row
 from TTS.errors import SampleError
@@ -24,7 +25,6 @@ SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _SPAN_ROLES = frozenset(("offset", "offset_ms", "end", "end_ms", "duration_ms"))
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def split_of(name: str) -> str | None:
@@ -105,6 +105,8 @@ class Formatter(ABC):
                 sample.language = "" if language == "unknown" else _label(language, "language")
             if "description" in row and (description := row["description"]):
                 sample.description = _text(description, "voice description")
+            if "model_labelled_by" in row:
+                sample.model_labelled_by = _label(row["model_labelled_by"], "model_labelled_by")
             if tokens is None:
                 if _SPAN_ROLES.isdisjoint(row):
                     if type(duration_s := row.get("duration")) is not float or not 0 < duration_s < math.inf:
@@ -139,7 +141,7 @@ def _text(value: Any, what: str) -> str:
         )
     if value.isascii():
         return value
-    if _SURROGATE.search(value):
+    if SURROGATE.search(value):
         raise SampleError(f"The {what} holds half of a character. Write the row again in UTF-8.", "encoding")
     return unicodedata.normalize("NFC", value)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from TTS.data import columns
 from TTS.data.finder import children, is_audio
 from TTS.data.formatters.base import Formatter, Splits, by_split, split_of
+from TTS.data.labels import noted_model
 from TTS.data.table import Table
 from TTS.errors import DataError
 
@@ -136,7 +137,10 @@ class Tables(Formatter):
         # In an audiofolder, one table may lie above the splits' folders.
         inner = children(file.parent)[0] + children(file.parent / "data")[0] if _stem(file) == "metadata" else []
         by_folder = "train" in inner and self.format_of(file) == "audiofolder"
+        labeller = noted_model(file.parent)
         for line, row in self.table(file).rows(self.problems):
+            if labeller:
+                row.setdefault("model_labelled_by", labeller)
             if by_folder and "/" in (name := str(row.get("audio")).replace("\\", "/")):
                 row.setdefault("split", name.removeprefix("./").removeprefix("data/").partition("/")[0])
             self.add(source, line, row, finder)

@@ -17,7 +17,7 @@ from TTS.audio.pauses import HOP_S, cut_at_pauses
 from TTS.stt.alignment import Frames, compact
 from TTS.stt.models.base import Recognizer
 from TTS.stt.models.ctc import CTCRecognizer
-from TTS.workflows.listen import identity
+from TTS.workflows.listener import listener_key
 from TTS.workflows.prepare.clips import Clip
 from TTS.workflows.prepare.folder import Folder, Recording
 
@@ -31,7 +31,7 @@ PROGRESS_EVERY_S = 30
 class Hearing:
     def __init__(self, folder: Folder, model: Recognizer, name: str) -> None:
         self.folder, self.model, self.rate = folder, model, model.config.audio.sample_rate
-        self._model_key = identity(name, model)
+        self._model_key = listener_key(name, model)
         self._told_at = time.monotonic()
 
     def speech(self, recording: Recording) -> np.ndarray:
@@ -40,9 +40,8 @@ class Hearing:
             saved = self.folder.save({"speech": speech}, recording.digest, "speech")
         return saved["speech"]
 
-    def frames(self, recording: Recording, speech: np.ndarray) -> Frames:
-        model, parts = self.model, list[Frames]()
-        assert isinstance(model, CTCRecognizer)
+    def frames(self, recording: Recording, speech: np.ndarray, model: CTCRecognizer) -> Frames:
+        parts: list[Frames] = []
         for piece in cut_at_pauses(read_blocks(recording.path, self.rate), self.rate, *model.piece_bounds_s()):
             end_s = piece.start_s + len(piece.wave) / self.rate
             hops = slice(round(piece.start_s / HOP_S), round(end_s / HOP_S))

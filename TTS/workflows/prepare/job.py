@@ -22,7 +22,7 @@ from TTS.errors import DataError, InputError, SampleError
 from TTS.stt.alignment import Aligner
 from TTS.stt.models.ctc import CTCRecognizer
 from TTS.stt.script import spell_script
-from TTS.workflows.listen import WAV2VEC2, load_listener
+from TTS.workflows.listener import WAV2VEC2, load_listener
 from TTS.workflows.prepare import report
 from TTS.workflows.prepare.clips import Clip, cut_clips
 from TTS.workflows.prepare.folder import Folder, Recording, clip_prefixes, digest_of
@@ -80,7 +80,7 @@ def prepare(
             logger.info("%s (%d of %d)", recording.path, number, len(recordings))
             try:
                 clips = scripted.clips(hearing, recording) if scripted else _transcribed(hearing, recording, settings)
-                found[recording] = _judged(clips)
+                found[recording] = _without_wrong_pace(clips)
             except SampleError as error:
                 logger.error("%s", error)
                 failed[recording.path] = str(error)
@@ -128,12 +128,12 @@ class _Scripted:
 
     def __init__(self, model: CTCRecognizer, passages: list[Passage], settings: Settings) -> None:
         words = spell_script(passages, model.vocabulary, model.comparable)
-        self.aligner, self.settings = Aligner(words, model.vocabulary, model.frame_s), settings
+        self.model, self.aligner, self.settings = model, Aligner(words, model.vocabulary, model.frame_s), settings
         self.was_heard, self._expected = np.zeros(len(words), bool), 0
 
     def clips(self, hearing: Hearing, recording: Recording) -> list[Clip]:
         speech, settings = hearing.speech(recording), self.settings
-        alignment = self.aligner.align(hearing.frames(recording, speech), self._expected)
+        alignment = self.aligner.align(hearing.frames(recording, speech, self.model), self._expected)
         if indices := [word.index for word in alignment.words]:
             self.was_heard[indices], self._expected = True, indices[-1] + 1
         phrases = scripted_phrases(speech, alignment, self.aligner)
@@ -153,7 +153,7 @@ def _transcribed(hearing: Hearing, recording: Recording, settings: Settings) -> 
     return clips
 
 
-def _judged(clips: list[Clip]) -> list[Clip]:
+def _without_wrong_pace(clips: list[Clip]) -> list[Clip]:
     """Leave out what `lyre check` would flag: a model that loops writes too much, and one that gives up too little."""
     samples = [Sample("", clip.text, line=at) for at, clip in enumerate(clips)]
     durations_s = np.array([math.nan if clip.fault else clip.end_s - clip.start_s for clip in clips])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from TTS.audio.pauses import HOP_S, SHORT_PAUSE_S
+from TTS.audio.pauses import HOP_S, SHORT_PAUSE_S, true_runs
 from TTS.stt.alignment import Aligner, Alignment, Placed
 from TTS.stt.script import ANYTHING, Break, ScriptWord
 
@@ -68,7 +68,7 @@ def scripted_phrases(speech: np.ndarray, alignment: Alignment, aligner: Aligner)
 
 def _spans(speech: np.ndarray, pause_s: float) -> list[tuple[float, float]]:
     spans: list[tuple[float, float]] = []
-    for start, end in np.flatnonzero(np.diff(speech, prepend=False, append=False)).reshape(-1, 2).tolist():
+    for start, end in true_runs(speech).tolist():
         joined = spans and start * HOP_S - spans[-1][1] < pause_s - HOP_S / 2
         spans.append((spans.pop()[0] if joined else start * HOP_S, end * HOP_S))
     return spans

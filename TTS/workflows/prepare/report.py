@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from TTS.audio.pauses import true_runs
 from TTS.data.labels import MODEL_LABELLED, RECORD_FILE
 from TTS.stt.script import ScriptWord
-from TTS.workflows.check import counted, printable, span
 from TTS.workflows.prepare.clips import Clip
 from TTS.workflows.prepare.folder import Recording
+from TTS.workflows.wording import counted, printable, span, summary
 
 SHOWN = 5  # of each kind, in the summary
 CAUSES = {
@@ -44,7 +45,7 @@ def listed(found: dict[Recording, list[Clip]], kept: dict[Recording, dict[str, C
 def unheard(words: Sequence[ScriptWord], was_heard: np.ndarray) -> list[dict[str, Any]]:
     """The parts of the text that no recording holds. `line` is where the paragraph or the cue starts."""
     records = []
-    for first, end in np.flatnonzero(np.diff(~was_heard, prepend=False, append=False)).reshape(-1, 2).tolist():
+    for first, end in true_runs(~was_heard).tolist():
         text = _shortened("".join(word.written for word in words[first:end]).strip(), 300)
         passage = words[first].passage
         records.append({"file": passage.source, "line": passage.line, "words": end - first, "text": text})
@@ -67,7 +68,7 @@ def as_text(record: dict[str, Any], out: str) -> str:
         "Unreadable": counted(len(record["unreadable"]), "recording") * bool(record["unreadable"]),
         "Transcripts": f"{MODEL_LABELLED if by_model else 'from the text, aligned'} by {record['model']}",
     }
-    return "\n".join(map(printable, lines + [f"{name:<15}{value}" for name, value in totals.items() if value]))
+    return "\n".join([*map(printable, lines), *summary(totals)])
 
 
 def _section(title: str, rows: list[str]) -> list[str]:

@@ -1,0 +1,23 @@
+"""Classes of characters that readers, splitters and aligners must agree on."""
+
+import re
+import unicodedata
+
+# Kana and Han, as the inside of a [class]. They are written with no spaces, so each character stands for a word.
+UNSPACED_RANGES = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+UNSPACED = re.compile(f"[{UNSPACED_RANGES}]")
+TERMINAL_CODE = r"\x1b\[[0-9;]*[A-Za-z]"  # such as a colour, in text that was saved from a terminal
+
+_WIDE = f"[{UNSPACED_RANGES}\u3001-\u33ff\uff01-\uffef]"  # with their punctuation and full-width forms
+_WIDE_WRAP = re.compile(rf"(?<={_WIDE})\n(?={_WIDE})")
+_LIGATURES = str.maketrans({"æ": "ae", "œ": "oe", "ß": "ss"})
+
+
+def join_unspaced_lines(text: str) -> str:
+    """Remove the line breaks that wrap Chinese or Japanese, where a break stands for no space."""
+    return _WIDE_WRAP.sub("", text)
+
+
+def without_accents(text: str) -> str:
+    """Plain letters for a model that knows no others: "café" becomes "cafe", and "ß" becomes "ss"."""
+    return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)).translate(_LIGATURES)
