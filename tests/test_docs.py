@@ -1,0 +1,189 @@
+"""The manual is true: its commands run or at least parse, its links resolve, and its examples use public names."""
+
+import ast
+import importlib
+import json
+import re
+import shlex
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+import soundfile
+import zstandard
+
+from tests.manual import PAGES, ROOT, SHELLS, anchors, blocks, commands, prose, read, split_commands
+from tests.speech import RATE, save_tiny_lm, sing, tiny_config, write_clips
+from tests.stt.tiny import save_wav2vec2, save_whisper
+from TTS.api import train
+from TTS.cli import VERBS, build_parser, main, parse
+from TTS.config import config_from_dict
+from TTS.config.syntax import read_json
+
+NOTEBOOKS = sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("notebooks/*.ipynb"))
+# Every other `lyre` command is run. A new one may need its files in `workspace`.
+ONLY_PARSED = {
+    r"--codec (mimi|encodec|dac|xcodec2|neucodec)": "needs the codec's real weights",
+    r"^lyre prepare": "needs speech and a recogniser that understands it; see tests/cli/test_prepare.py",
+    r"output/(an4|fsdd|ljspeech)-": "needs a recipe's run; see tests/test_recipes.py",
+}
+RUN_ELSEWHERE = {"docs/extending.md"}  # by tests/test_extending.py, with the page's package installed
+VOICE_PAGES = {"docs/judging.md", "docs/synthesis.md"}  # where RUN is a voice
+RUNS_PYTHON = {"README.md", "docs/export.md"}  # their blocks are whole programs
+SMALL = {"width": 16, "num_codebooks": 2, "codebook_size": 16}
+
+
+def runnable(words):
+    return words[0] == "lyre" and not any(re.search(pattern, shlex.join(words)) for pattern in ONLY_PARSED)
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    """What the manual's names stand for. A hub id is a relative path too, so tiny models take the hub's place."""
+    folder = tmp_path_factory.mktemp("manual")
+    data = folder / "my_folder"
+    clips = write_clips(data, count=9)
+    (data / "metadata.csv").unlink()
+    speakers = ["amy", "bob", "theo"] * 3
+    rows = [f"{wav.name},{text},{speaker}\n" for (wav, text, _), speaker in zip(clips, speakers, strict=True)]
+    (data / "transcripts.csv").write_text("file,text,speaker\n" + "".join(rows))
+    for name in ("DATA", "MORE", "an4", "my_data"):
+        (folder / name).symlink_to(data)
+
+    for name in ("clip.wav", "a.wav", "me.wav", "b.mp3", "talk.mp3", "folder/c.wav", "more/x/d.flac"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(folder / name, sing("do re"), RATE)
+    shutil.copy(folder / "a.wav", folder / "talk.m4a")  # read by its content, so that no ffmpeg is needed
+    (folder / "book.txt").write_text("Do re mi. Fa mi.\n")
+    (folder / "more/texts.jsonl").write_text('{"text": "do re mi"}\n')
+    (folder / "corpus").mkdir()
+    (folder / "corpus/a.jsonl.zst").write_bytes(zstandard.compress(b'{"text": "do re"}\n{"text": "mi"}\n'))
+
+    save_wav2vec2(folder / "facebook/wav2vec2-base-960h")
+    for size in ("tiny", "base", "small"):
+        save_whisper(folder / f"openai/whisper-{size}")
+    base = save_tiny_lm(folder / "HuggingFaceTB/SmolLM2-135M")
+    small = {"max_steps": 1, "eval_split_size": 1}
+    recognizer = tiny_config("conformer_ctc", data, folder / "runs", run_name="recognizer", **small)
+    (folder / "MODEL").symlink_to(train(recognizer))
+    train(tiny_config("speech_lm", data, folder / "runs", run_name="voice", base_model=str(base), **small))
+    return folder
+
+
+def edit(config, changes):
+    config.write_text(json.dumps(json.loads(config.read_text()) | changes))
+
+
+def link(name, target):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).unlink(missing_ok=True)
+    Path(name).symlink_to(target)
+
+
+def run_command(words, capsys):
+    """Run it as it is written. Only the config that `init` wrote is then made small."""
+    words = [str(path) for word in words[1:] for path in (sorted(Path().glob(word)) if "*" in word else []) or [word]]
+    code, (out, err) = main(words), capsys.readouterr()
+    assert code == 0, f"lyre {shlex.join(words)}\n{out}{err}"
+    if words[0] == "init":
+        config = Path(words[words.index("--out") + 1])
+        fields = json.loads(config.read_text())
+        edit(config, {name: size for name, size in SMALL.items() if name in fields} | {"max_steps": 1})
+    if words[0] == "train":
+        for name in ("RUN", "output/RUN"):
+            link(name, Path(out.strip()).resolve())
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if p not in RUN_ELSEWHERE and any(map(runnable, commands(p)))])
+def test_the_commands_of_a_page_run_in_order(page, workspace, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    for path in workspace.iterdir():
+        link(path.name, path)
+    link("RUN", workspace / "runs" / ("voice" if page in VOICE_PAGES else "recognizer"))
+    if "--out my.json" not in read(page):
+        shutil.copy("MODEL/config.json", "my.json")
+
+    for language, code in blocks(page, *SHELLS, "json", "python"):
+        if language in SHELLS:
+            for words in filter(runnable, split_commands(code)):
+                run_command(words, capsys)
+        elif language == "python" and page in RUNS_PYTHON and "pipeline" not in code:
+            exec(code, {})
+        elif language == "json" and page == "docs/own-data.md":
+            edit(Path("my.json"), json.loads(code) | {"max_steps": 2})
+    if page == "docs/own-data.md":
+        assert "Resuming from" in Path("output/mine/train.log").read_text()
+        assert Path("output/mine/checkpoint_2.pth").exists() and soundfile.read("hello.wav")[0].any()
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_commands_parse_and_name_what_exists(page):
+    parser, extras = build_parser(), tomllib.loads(read("pyproject.toml"))["project"]["optional-dependencies"]
+    for words in commands(page):
+        script = next((word for word in words if re.fullmatch(r"(recipes|benchmarks)/.*\.py", word)), None)
+        assert not script or (ROOT / script).exists()
+        if words[0] == "lyre":
+            parse(parser, words[1:])
+        elif script and script.endswith("/train.py"):
+            config = parse(parser, ["train", *words[words.index(script) + 1 :]]).config_path
+            assert not config or (ROOT / script).with_name(config).exists() or (ROOT / config).exists()
+        elif words[0] == "make":
+            assert all(f"\n{word}:" in read("Makefile") for word in words[1:] if "=" not in word), words
+    for names in re.findall(r'pip install (?:-e )?"\.\[(.*?)\]', read(page)):
+        assert set(names.split(",")) <= set(extras)
+
+
+def test_commands_in_the_prose_have_the_flags_that_it_names(capsys):
+    flags = {}
+    for verb in VERBS:
+        with pytest.raises(SystemExit):
+            main([verb, "--help"])
+        flags[verb] = set(re.findall(r"--[\w-]+", capsys.readouterr().out))
+    for page in PAGES:
+        for verb, rest in re.findall(r"`lyre ([a-z][a-z-]*)([^`]*)`", prose(page)):
+            assert verb in flags, f"{page}: lyre {verb}"
+            assert set(re.findall(r"--[\w-]+", rest)) <= flags[verb], f"{page}: lyre {verb}{rest}"
+
+
+def cells(notebook, kind):
+    return ["".join(cell["source"]) for cell in json.loads(read(notebook))["cells"] if cell["cell_type"] == kind]
+
+
+@pytest.mark.parametrize("page", PAGES + NOTEBOOKS)
+def test_relative_links_and_their_anchors_resolve(page):
+    text = "\n".join(cells(page, "markdown")) if page in NOTEBOOKS else prose(page)
+    for target in re.findall(r"\]\(((?!\w+:)[^)\s]+)\)", text):
+        name, _, anchor = target.partition("#")
+        file = (ROOT / page).parent / name if name else ROOT / page
+        assert file.exists(), target
+        assert not anchor or anchor in anchors(file), target
+
+
+def test_the_readme_links_every_page_of_the_manual():
+    assert [page for page in PAGES if page.startswith("docs/") and f"]({page})" not in read("README.md")] == []
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "json", "jsonc")])
+def test_json_blocks_load(page, tmp_path):
+    for language, code in blocks(page, "json", "jsonc"):
+        whole = code if code.lstrip()[0] in "{[" else f"{{{code}}}"  # some show a few fields of a config
+        (tmp_path / "block.json").write_text(whole, encoding="utf-8")
+        data = json.loads(whole) if language == "json" else read_json(tmp_path / "block.json")
+        if isinstance(data, dict) and "model" in data:
+            config_from_dict(data, source=page, import_plugins=False)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")] + NOTEBOOKS)
+def test_python_blocks_import_only_public_names(page):
+    for code in cells(page, "code") if page in NOTEBOOKS else [code for _, code in blocks(page, "python")]:
+        for node in ast.walk(ast.parse(code)):
+            if isinstance(node, ast.Import):
+                assert all(importlib.import_module(alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = importlib.import_module(node.module)
+                for alias in node.names:
+                    assert hasattr(module, alias.name) or importlib.import_module(f"{node.module}.{alias.name}")
+                    is_ours = node.module.partition(".")[0] == "TTS"
+                    assert not is_ours or alias.name in getattr(module, "__all__", ()), f"{alias.name} is private"
