@@ -1,0 +1,41 @@
+"""The examples of docs/coqui.md."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+import soundfile
+
+from tests.speech import SIZES, write_clips
+from TTS.config import config_from_dict
+from TTS.errors import ConfigError
+
+PAGE = (Path(__file__).parents[2] / "docs/coqui.md").read_text(encoding="utf-8")
+BLOCKS = dict(re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE))
+
+
+@pytest.mark.parametrize(
+    "name, advice",
+    [
+        ("model", "Choose from: .*token_tts"),
+        ("datasets", "Call it train_datasets"),
+        ("use_phonemes", "not phonemes"),
+        ("phoneme_language", "not phonemes"),
+        ("max_audio_len", "Use max_seq_len"),
+    ],
+)
+def test_each_field_of_the_coqui_config_that_must_change_says_how(name, advice):
+    with pytest.raises(ConfigError, match=f"{name}: .*{advice}"):
+        config_from_dict(json.loads(BLOCKS["json"]) | {name: json.loads(BLOCKS["jsonc"])[name]})
+
+
+def test_the_lyre_config_and_script_train_a_voice(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    clips = write_clips(Path("LJSpeech-1.1"), count=6)
+    Path("LJSpeech-1.1/metadata.csv").write_text("".join(f"{wav.stem}|{text}|{text}\n" for wav, text, _ in clips))
+    config = json.loads(BLOCKS["json"]) | SIZES["token_tts"] | {"max_steps": 2}
+    config["audio"]["griffin_lim_iters"] = 2
+    Path("config.json").write_text(json.dumps(config))
+    exec(BLOCKS["python"], {"__name__": "__main__"})
+    assert soundfile.info("word.wav").samplerate == 22050 and Path("output/ljspeech/best_model.pth").is_file()
