@@ -27,11 +27,11 @@ COMMANDS = [
     "synthesize output/tts --text 'do re' --speaker ann --out said.wav",
     "transcribe output/stt said.wav --format json --out heard",
 ]
-NEEDS_EXTRA = [
-    ("onnx", "-m TTS export output/stt --out exported"),
-    ("corpora", "-m TTS estimate-tokens --input texts.parquet --tokenizer-dir tokenizer"),
-    ("corpora", "-m TTS estimate-tokens --input texts.jsonl.zst --tokenizer-dir tokenizer"),
-    ("demo", shlex.quote(str(ROOT / "recipes/demo/train.py"))),
+NEEDS_EXTRA = [  # what each must tell the user to install
+    ("onnxruntime", "-m TTS export output/stt --out exported"),
+    ("pyarrow", "-m TTS estimate-tokens --input texts.parquet --tokenizer-dir tokenizer"),
+    ("zstandard", "-m TTS estimate-tokens --input texts.jsonl.zst --tokenizer-dir tokenizer"),
+    ("piper-tts", shlex.quote(str(ROOT / "recipes/demo/train.py"))),
 ]
 
 
@@ -70,11 +70,11 @@ def check(requirement, folder):
     save_tiny_lm(work / "tokenizer")
     (work / "texts.parquet").write_bytes(b"PAR1")
     (work / "texts.jsonl.zst").write_bytes(b"\x28\xb5\x2f\xfd")
-    for extra, command in NEEDS_EXTRA:
+    for package, command in NEEDS_EXTRA:
         done = subprocess.run([python, *shlex.split(command)], stderr=subprocess.PIPE, **there)
         print(f"$ python {command}\n{done.stderr}", end="", flush=True)
-        named = "pip install" in done.stderr and f"[{extra}]" in done.stderr
-        assert done.returncode == 2 and named and "Traceback" not in done.stderr, f"it doesn't name the extra {extra}"
+        named = package in done.stderr.partition("pip install")[2]
+        assert done.returncode == 2 and named and "Traceback" not in done.stderr, f"it doesn't say to install {package}"
 
 
 def main():

@@ -22,7 +22,13 @@ from TTS.errors import ConfigError
 PAGE = "docs/extending.md"
 FILES = {code.partition("\n")[0].removeprefix("# "): code for _, code in blocks(PAGE, "python", "toml")}
 SMALL = {
-    "tiny.json": ["--coqpit.max_steps=80", "--coqpit.width=32", "--coqpit.lr=0.01", "--coqpit.plot_step=10"],
+    "tiny.json": [
+        "--coqpit.max_steps=80",
+        "--coqpit.width=32",
+        "--coqpit.lr=0.01",
+        "--coqpit.plot_step=10",
+        "--coqpit.batch_size=8",
+    ],
     "bands.json": ["--coqpit.max_steps=1", "--coqpit.width=16"],
 }
 # Registries last as long as their process, so the plugins get one of their own.
@@ -90,7 +96,7 @@ def test_a_voice_trains_and_speaks_through_the_codec(done):
 
 def test_a_config_can_name_a_plugin_module_in_place_of_a_package(folder):
     dataset = {"path": "odd_folder", "formatter": "equals"}
-    config = {"model": "tiny_conv", "plugins": ["my_plugins"], "train_datasets": [dataset], "audio": {"resample": True}}
+    config = {"model": "tiny_conv", "plugins": ["my_plugins"], "train_datasets": [dataset]}
     (folder / "trial.json").write_text(json.dumps(config | {"run_name": "trial", "max_steps": 1}))
     run_all(folder, "my_speech", [["train", "--config_path", "trial.json"]])
     assert (folder / "output/trial/checkpoint_1.pth").exists()
