@@ -40,6 +40,11 @@ class MelRVQ(Codec):
                 f"codec_path: {options.path} holds no codec.json. For mel_rvq, name a run or a token set, "
                 "or leave it empty to fit the codec on your audio."
             )
+        if options.audio.hop > 0.75 * options.audio.window:
+            raise ConfigError(
+                f"audio.hop_length: mel_rvq rebuilds audio from windows that overlap, and a hop of {options.audio.hop} "
+                f"is over three quarters of win_length ({options.audio.window}). Lower it, best to a quarter."
+            )
         self.sample_rate = options.audio.sample_rate
         self.frame_rate = self.sample_rate / options.audio.hop / self.hops
         self.num_codebooks = options.num_codebooks or 4

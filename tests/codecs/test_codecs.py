@@ -109,3 +109,8 @@ def test_options_that_encodec_cannot_obey_are_refused(encodec_folder, tmp_path):
             new_codec(CodecOptions("encodec", str(encodec_folder), **options))
     with pytest.raises(InputError, match="mel_rvq, which needs no download"):
         new_codec(CodecOptions("encodec", str(tmp_path)))
+
+
+def test_mel_rvq_refuses_windows_that_it_could_not_join():
+    with pytest.raises(ConfigError, match=r"audio\.hop_length: .* overlap"):
+        new_codec(CodecOptions("mel_rvq", audio=BaseAudioConfig(**AUDIO | {"hop_length": 256})))
