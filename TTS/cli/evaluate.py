@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _run_voice(voice: Any, args: argparse.Namespace) -> int:
-    from TTS.workflows.judge import judge_voice
+    from TTS.workflows.evaluate_voice import evaluate_voice
     from TTS.workflows.voice_report import MAX_PLAYED, write_report
 
     _refuse([*decoder_settings(args), *["worst"] * (args.worst is not None)], "speech-to-text models", args.model)
@@ -67,7 +67,7 @@ def _run_voice(voice: Any, args: argparse.Namespace) -> int:
     sampling = voice.sampling(**{name: getattr(args, name) for name in SAMPLING})
     options = {"max_clips": args.max_clips, "seed": args.seed or 0, "speaker": args.speaker}
     options |= {"floors": not args.no_floors, "keep_audio": MAX_PLAYED if args.report else 0}
-    verdict = judge_voice(voice, args.model, args.data, args.judge or [], sampling, **options)
+    verdict = evaluate_voice(voice, args.model, args.data, args.judge or [], sampling, **options)
     print(json.dumps(verdict.as_json()) if args.json else verdict.as_text())
     if args.report:
         write_report(verdict, args.model, args.report)

@@ -7,7 +7,7 @@ import soundfile
 
 from TTS.tts.judging import Trial
 from TTS.tts.takes import Speech
-from TTS.workflows.judge import SOURCE_NAMES, Verdict
+from TTS.workflows.evaluate_voice import SOURCE_NAMES, Verdict
 from TTS.workflows.page import cards, escape, player, write_page
 from TTS.workflows.score import align
 from TTS.workflows.wording import counted
