@@ -20,7 +20,6 @@ from TTS.stt.models import Recognizer
 from TTS.trainer import Examples
 from TTS.tts import Take
 from TTS.tts.configs import BaseTTSConfig
-from TTS.tts.datasets import TokenExamples
 from TTS.tts.models import Voice
 
 WORDS = list(TONES_HZ)
@@ -42,9 +41,6 @@ class Drone(Voice):
 
     def forward(self, letters):
         return self.logits(letters)
-
-    def get_examples(self, samples, *, is_eval):
-        return TokenExamples(self.config, samples, self.codec, is_eval)
 
     def train_step(self, batch, criterion=None, optimizer_idx=None):
         scores = self(batch["text_tokens"][:, 0]).log_softmax(-1).gather(1, batch["tokens"])

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from TTS.stt.configs.base import DecoderConfig
-from TTS.stt.transcript import UNSPACED, Word, group_words
+from TTS.stt.transcript import Word, group_words
 from TTS.text import Vocabulary
+from TTS.text.characters import UNSPACED
 from TTS.text.ngram import BEGIN, END, History, Ngram
 
 SYMBOLS_PER_FRAME = 12  # the most that are tried, besides the blank
