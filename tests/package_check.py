@@ -28,7 +28,7 @@ COMMANDS = [
     "transcribe output/stt said.wav --format json --out heard",
 ]
 NEEDS_EXTRA = [  # what each must tell the user to install
-    ("onnxruntime", "-m TTS export output/stt --out exported"),
+    ("onnx", "-m TTS export output/stt --out exported"),
     ("pyarrow", "-m TTS estimate-tokens --input texts.parquet --tokenizer-dir tokenizer"),
     ("zstandard", "-m TTS estimate-tokens --input texts.jsonl.zst --tokenizer-dir tokenizer"),
     ("piper-tts", shlex.quote(str(ROOT / "recipes/demo/train.py"))),
