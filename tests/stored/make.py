@@ -19,7 +19,7 @@ import torch
 import transformers
 
 from tests.speech import RATE, save_tiny_lm, sing
-from tests.stored.outputs import EXPORTED, KINDS, loss_of, outputs_of
+from tests.stored.outputs import EXPORTED, KINDS, LOSS_TOLERANCE, loss_of, outputs_of
 from tests.stt.tiny import save_wav2vec2, save_whisper
 from TTS.api import load, train
 from TTS.cli import main as lyre
@@ -30,7 +30,7 @@ from TTS.config.versions import FORMAT_VERSION
 
 ELSEWHERE = "/elsewhere"  # takes the scratch folder's place, so that the runs are ones that have been moved
 TEXTS = ["do", "re", "do re", "re do"]
-STORED_STEP, LAST_STEP = 120, 124
+STORED_STEP, LAST_STEP = 120, 128
 AUDIO = {"sample_rate": RATE, "fft_size": 256, "win_length": 256, "hop_length": 128, "num_mels": 8}
 
 # Each step takes every clip, with no dropout or augmentation: random draws differ between builds of torch.
@@ -112,6 +112,7 @@ def write_run(kind):
     model = load(stored)
     expected = {"outputs": outputs_of(model, Path("clips")), "loss": loss_of(model, "clips")}
     expected["resumed_loss"] = loss_of(load(last), "clips")
+    assert abs(expected["resumed_loss"] / expected["loss"] - 1) > 5 * LOSS_TOLERANCE, f"{kind} has stopped learning"
     if kind in EXPORTED:
         assert lyre(["export", str(stored), "--out", f"exports/{kind}"]) == 0
     for pattern in (last.name, "best_model.pth", "*.log", "events.*", ".lock"):

@@ -8,6 +8,7 @@ from TTS.api import check
 
 KINDS = ("conformer_ctc", "deep_speech", "hf_ctc", "whisper", "token_tts", "speech_lm")
 EXPORTED = ("deep_speech", "speech_lm")  # one for each kind of export
+LOSS_TOLERANCE = 5e-4  # relative. Other CPU kernels gave up to 2e-6, and losing the optimizer's moments 1e-2 or more
 
 
 def loss_of(model, data):

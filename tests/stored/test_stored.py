@@ -10,7 +10,7 @@ import soundfile
 import torch
 
 from tests.stored import make
-from tests.stored.outputs import EXPORTED, KINDS, loss_of, outputs_of
+from tests.stored.outputs import EXPORTED, KINDS, LOSS_TOLERANCE, loss_of, outputs_of
 from TTS.api import load
 from TTS.cli import main
 from TTS.codecs import load_codec
@@ -21,7 +21,6 @@ from TTS.tts.datasets import TokenTTSDataset
 HERE = Path(__file__).parent
 NEWEST = HERE / f"v{FORMAT_VERSION}"
 CHANGED = 'The stored format has changed. See "Changing a format" in docs/stored-formats.md.'
-LOSS_TOLERANCE = 1e-3  # relative; other CPUs round in another way
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1), ids="v{}".format)
@@ -56,7 +55,6 @@ def test_a_stored_run_loads_runs_and_resumes(expected, kind):
     assert main(["train", "--continue_path", str(run), "--data", "clips"]) == 0
     resumed = loss_of(load(run / f"checkpoint_{make.LAST_STEP}.pth"), "clips")
     assert resumed == pytest.approx(recorded["resumed_loss"], rel=LOSS_TOLERANCE), CHANGED
-    assert resumed != pytest.approx(recorded["loss"], rel=3 * LOSS_TOLERANCE)
     assert keys_of(newest_checkpoint(run)) == keys_of(newest_checkpoint(NEWEST / run)), CHANGED
 
 
