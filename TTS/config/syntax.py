@@ -108,6 +108,8 @@ def _explain(error: json.JSONDecodeError) -> str:
         return f'{message}. JSON takes only the straight double quote ".'
     if rest.startswith(("True", "False", "None")):
         return f"{message}. JSON spells these true, false and null."
+    if rest.startswith("```"):
+        return "The ``` marks around a code block are no part of the JSON. Remove those lines."
     if rest.startswith("#"):
         return f"{message}. Start a comment with //."
     if message.startswith("Extra data"):

@@ -114,6 +114,7 @@ def test_encodings_comments_and_trailing_commas_are_read(load, encoding, newline
         pytest.param('"lr": ' + "9" * 5000, ":2:7: This number is too long", id="long"),
         (b'{"model": "toy"', ":1:16: The JSON ends too early"),
         (b'{\n"run_name": "caf\xe9"}', ":2: .*Windows-1252"),
+        (b'```json\n{"model": "toy"}\n```', ":1:1: .*Remove those lines"),
         (b" ", ": is empty"),
         (b"[]", ": a config is one JSON object"),
         (b"{}", ": model: is missing.*toy"),
@@ -237,6 +238,15 @@ def test_values_are_checked_once_after_all_overrides(load):
 def test_a_bad_override_is_refused(load, arguments, message):
     with pytest.raises(ConfigError, match=message):
         load("", *arguments)
+
+
+def test_a_plugins_block_is_held_to_its_settings_with_no_check_of_its_own():
+    @dataclass
+    class Block:
+        depth: int = setting(1, "", at_least=1)
+
+    with pytest.raises(ConfigError, match="depth: must be at least 1"):
+        config_from_dict({"depth": 0}, Block)
 
 
 def test_plugins_are_imported_only_when_allowed(tmp_path, monkeypatch):
