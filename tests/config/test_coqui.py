@@ -27,7 +27,7 @@ BLOCKS = dict(re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE
 )
 def test_each_field_of_the_coqui_config_that_must_change_says_how(name, advice):
     with pytest.raises(ConfigError, match=f"{name}: .*{advice}"):
-        config_from_dict(json.loads(BLOCKS["json"]) | {name: json.loads(BLOCKS["jsonc"])[name]})
+        config_from_dict(json.loads(BLOCKS["json"]) | {name: json.loads(BLOCKS["json5"])[name]})
 
 
 def test_the_lyre_config_and_script_train_a_voice(tmp_path, monkeypatch):
