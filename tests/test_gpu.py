@@ -3,14 +3,17 @@
 import logging
 import subprocess
 import sys
+import warnings
 
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from tests.speech import RATE, final_weights, sing, tiny_config
 from tests.stt.tiny import save_wav2vec2, save_whisper, tuning_config
 from TTS.api import load, train
 from TTS.config import save_config
+from TTS.registry import MODELS
 from TTS.trainer import load_checkpoint
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
@@ -76,6 +79,35 @@ def test_muon_averaging_and_gradient_checkpointing_follow_the_cpu(config, model,
     assert gpu_loss == pytest.approx(cpu_loss, rel=0.02)
 
 
+@all_models
+def test_fused_attention_and_compiled_blocks_follow_the_plain_run(config, model):
+    still = {"token_tts": {"dropout": 0.0, "frame_dropout": 0.0}, "conformer_ctc": {"dropout": 0.0, "width": 36}}
+    settings = {"mixed_precision": True, "precision": "auto", "max_steps": 10, **still.get(model, {})}
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.CUDNN_ATTENTION]):
+        runs = [train(config(model, f"compile-{on}", compile=on, **settings)) for on in (False, True)]
+    plain, compiled = (load_checkpoint(run)["progress"]["best"] for run in runs)
+    assert compiled == pytest.approx(plain, rel=0.02)
+
+
+@pytest.mark.parametrize("model", ["token_tts", "speech_lm"])  # torch's CTC kernel waits by itself
+def test_cuda_counts_one_wait_in_a_step(config, model, monkeypatch, recwarn):
+    counts, model_class = [], MODELS.get(model)
+
+    def start(*_):
+        recwarn.clear()
+        torch.cuda.set_sync_debug_mode("warn")
+
+    def end(*_):
+        torch.cuda.set_sync_debug_mode("default")
+        counts.append(sum("synchronizing CUDA operation" in str(warning.message) for warning in recwarn))
+
+    warnings.simplefilter("always")
+    monkeypatch.setattr(model_class, "on_train_step_start", start, raising=False)
+    monkeypatch.setattr(model_class, "on_train_step_end", end, raising=False)
+    train(config(model, "out", optimizer="MuonAdamW", max_steps=5))
+    assert counts[1:] == [1] * 4  # the first step also makes the optimizer's state
+
+
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")
 @pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
 def test_two_gpus_match_one(config, strategy, tmp_path):
@@ -88,7 +120,7 @@ def test_two_gpus_match_one(config, strategy, tmp_path):
 
 
 def test_a_real_lack_of_memory_splits_the_batch_to_the_same_gradient(config, caplog, monkeypatch):
-    from TTS.stt.models import ConformerCTC
+    from TTS.stt.models.conformer_ctc import ConformerCTC
 
     settings = {"optimizer": "SGD", "dropout": 0.0, "batch_size": 20, "max_steps": 2}
     roomy = train(config("conformer_ctc", "roomy", **settings))

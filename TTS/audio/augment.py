@@ -59,7 +59,9 @@ def mask_spans(features: np.ndarray, rng: np.random.Generator, *, axis: int, cou
     """SpecAugment: zero `count` spans along `axis`. Zero is the mean of standardised features."""
     masked = features.copy()
     rows = masked.swapaxes(0, axis)
-    for width in rng.integers(0, min(max_width, len(rows)) + 1, size=count):
-        start = rng.integers(0, len(rows) - width + 1)
+    widths = min(max_width, len(rows)) + 1
+    for how_wide, where in rng.random((count, 2)).tolist():
+        width = int(how_wide * widths)
+        start = int(where * (len(rows) - width + 1))
         rows[start : start + width] = 0
     return masked

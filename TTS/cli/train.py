@@ -11,6 +11,7 @@ _SWITCHES = {
     "start_with_eval": "evaluate before the first step",
     "skip_train_epoch": "only evaluate",
     "overfit_batch": "train on one batch over and over, to see that the model can learn",
+    "profile": "write a torch profiler trace of a few steps into the run folder",
 }
 
 

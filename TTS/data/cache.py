@@ -23,8 +23,6 @@ from TTS.data.shards import KEY, SUFFIX, Layout, read_shard, write_shard
 from TTS.errors import InputError, RunError, SampleError
 from TTS.utils.atomic import PARTIAL_SUFFIX
 
-__all__ = ["CachedArrays", "cache_folder", "cached_arrays"]
-
 logger = logging.getLogger(__name__)
 
 _FORMAT_VERSION = 1

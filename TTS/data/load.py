@@ -11,14 +11,11 @@ from typing import TYPE_CHECKING, cast
 
 from TTS.data.checks import LEFT_OUT, checked, without
 from TTS.data.sample import Corpus, Problem, Sample
-from TTS.data.splits import split_eval
 from TTS.errors import ConfigError, DataError, InputError
 from TTS.utils.atomic import atomic_write
 
 if TYPE_CHECKING:
     from TTS.config import BaseDatasetConfig, BaseSpeechConfig
-
-__all__ = ["LEFT_OUT", "check_data", "load_corpus", "require_usable", "split_eval", "without", "write_skipped"]
 
 logger = logging.getLogger(__name__)
 

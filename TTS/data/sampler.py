@@ -3,7 +3,7 @@
 A plan is a function of the seed and the epoch, so a resumed run finds its place without reading any data.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +25,7 @@ class Plan:
     """One epoch. The batches of a step are neighbours in length, so that no process waits long for another."""
 
     draws: np.ndarray  # [draws, 2] an example's index, and which of its repeats this is
+    lengths: np.ndarray  # [draws] as they will be once augmented
     cuts: np.ndarray  # [batches + 1] where each batch starts in `draws`
     order: np.ndarray  # [steps] which run of `width` batches each step takes
     width: int
@@ -45,15 +46,30 @@ class Plan:
         return self.draws[np.isin(step_of_draw, self.order[position:])]
 
 
+def chances(seed: int, epoch: int, draws: np.ndarray) -> np.ndarray:
+    """A number in [0, 1) for each draw: a hash (SplitMix64's), on which the planner and the loader agree."""
+    mixed = np.full(len(draws), seed, np.uint64)
+    for part in (epoch, *draws.astype(np.uint64).T):
+        mixed = (mixed + part + 1) * 0x9E3779B97F4A7C15
+        mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9
+        mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EB
+        mixed ^= mixed >> 31
+    return (mixed >> 11) / 2**53
+
+
 @dataclass(frozen=True)
 class BucketSampler:
-    """Plans epochs over examples of the given `lengths`. Without `shuffle`, every epoch runs from short to long."""
+    """Plans epochs over examples of the given `lengths`. Without `shuffle`, every epoch runs from short to long.
+
+    `stretches` turns each draw's chance into the factor by which augmentation will change its length.
+    """
 
     lengths: np.ndarray
     batching: Batching
     sort_keys: np.ndarray | None = None
     repeats: np.ndarray | None = None
     shuffle: bool = True
+    stretches: Callable[[np.ndarray], np.ndarray | float] = np.ones_like
 
     def plan(self, epoch: int, earlier: Sequence[tuple[Batching, int]] = ()) -> Plan:
         """Plan `epoch`, or what is left of it after `earlier`: other batchings, and the steps taken with each."""
@@ -77,25 +93,27 @@ class BucketSampler:
 
     def _arrange(self, draws: np.ndarray, batching: Batching, epoch: int) -> Plan:
         rng = np.random.default_rng([batching.seed, epoch, 1])
-        keys = np.asarray(self.lengths if self.sort_keys is None else self.sort_keys)
-        if self.shuffle:
-            draws = draws[rng.permutation(len(draws))]  # breaks ties anew in each epoch
-        draws = draws[np.argsort(keys[draws[:, 0]], kind="stable")]
-        cuts = self._cut(draws, batching)
+        lengths = np.asarray(self.lengths)[draws[:, 0]] * self.stretches(chances(batching.seed, epoch, draws))
+        keys = lengths if self.sort_keys is None else np.asarray(self.sort_keys)[draws[:, 0]]
+        order = rng.permutation(len(draws)) if self.shuffle else np.arange(len(draws))  # breaks ties anew in each epoch
+        order = order[np.argsort(keys[order], kind="stable")]
+        cuts = _cut(lengths[order], batching)
         if self.shuffle and batching.group_size > 1:
             groups = np.repeat(np.arange(len(cuts) - 1) // batching.group_size, np.diff(cuts))
-            draws = draws[np.argsort(groups + 0.5 * rng.random(len(draws)))]
-            cuts = self._cut(draws, batching)
+            order = order[np.argsort(groups + 0.5 * rng.random(len(draws)))]
+            cuts = _cut(lengths[order], batching)
         steps = -(-(len(cuts) - 1) // batching.width)
-        return Plan(draws, cuts, rng.permutation(steps) if self.shuffle else np.arange(steps), batching.width)
+        turns = rng.permutation(steps) if self.shuffle else np.arange(steps)
+        return Plan(draws[order], lengths[order], cuts, turns, batching.width)
 
-    def _cut(self, draws: np.ndarray, batching: Batching) -> np.ndarray:
-        if batching.max_length is None:
-            return np.append(np.arange(0, len(draws), batching.batch_size), len(draws))
-        cuts, count, longest = [], 0, 0.0
-        for position, length in enumerate(np.asarray(self.lengths)[draws[:, 0]].tolist()):
-            count, longest = count + 1, length if length > longest else longest
-            if position == 0 or count * longest > batching.max_length:  # an example over the budget goes alone
-                cuts.append(position)
-                count, longest = 1, length
-        return np.array([*cuts, len(draws)])
+
+def _cut(lengths: np.ndarray, batching: Batching) -> np.ndarray:
+    if batching.max_length is None:
+        return np.append(np.arange(0, len(lengths), batching.batch_size), len(lengths))
+    cuts, count, longest = [], 0, 0.0
+    for position, length in enumerate(lengths.tolist()):
+        count, longest = count + 1, length if length > longest else longest
+        if position == 0 or count * longest > batching.max_length:  # an example over the budget goes alone
+            cuts.append(position)
+            count, longest = 1, length
+    return np.array([*cuts, len(lengths)])

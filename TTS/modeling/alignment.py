@@ -2,28 +2,29 @@
 
 from collections.abc import Sequence
 
-import numpy as np
+import torch
+from torch import Tensor
 
 
-def monotonic_path(scores: np.ndarray, frames: np.ndarray, positions: np.ndarray, costs: Sequence[float]) -> np.ndarray:
+@torch.no_grad()
+def monotonic_path(scores: Tensor, frames: Tensor, positions: Tensor, costs: Sequence[float]) -> Tensor:
     """Viterbi over `scores`, [batch, frames, positions], from each row's first position to its last.
 
     From one frame to the next, the path moves on by k positions for `costs[k]`; a row must have frames enough for that.
-    Returns [batch, frames], where the frames of padding hold the last position.
+    Returns [batch, frames], where the frames of padding hold the last position. It never waits for the device.
     """
-    batch, length, size = scores.shape
-    reach, rows = len(costs) - 1, np.arange(batch)
-    best = np.full((length, batch, reach + size), -np.inf, np.float32)  # the margin stands before the first position
-    best[0, :, reach] = 0
-    for frame in range(1, length):
-        before, now = best[frame - 1], best[frame, :, reach:]
-        np.subtract(before[:, reach:], costs[0], out=now)
-        for move in range(1, reach + 1):
-            np.maximum(now, before[:, reach - move : -move] - costs[move], out=now)
-        now += scores[:, frame]
-    path, moves, prices = np.empty((batch, length), np.int64), np.arange(reach + 1), np.float32(costs)  # type: ignore[arg-type]
-    path[:, -1] = positions - 1
-    for frame in range(length - 1, 0, -1):
-        came_from = best[frame - 1, rows[:, None], path[:, frame, None] + reach - moves] - prices
-        path[:, frame - 1] = np.maximum(0, path[:, frame] - came_from.argmax(axis=1) * (frame < frames))
-    return path
+    (batch, length, size), reach = scores.shape, len(costs) - 1
+    best = scores.new_full((length, batch, reach + size), -torch.inf)  # the margin stands before the first position
+    best[0, :, reach].zero_()
+    prices = torch.stack([scores.new_full((1, 1), cost) for cost in reversed(costs)])
+    sources = best.unfold(2, size, 1).transpose(1, 2)  # [frames, moves from the longest to none, batch, positions]
+    for before, now, score in zip(sources[:-1], best[1:, :, reach:], scores.unbind(1)[1:], strict=True):
+        torch.add((before - prices).amax(0), score, out=now)
+
+    path, moves = [positions[:, None] - 1], torch.arange(reach + 1, device=scores.device)
+    backwards, prices = reach - moves, prices.flatten().flip(0)
+    is_real = torch.arange(1, length, device=scores.device)[:, None, None] < frames[:, None]
+    for before, counts in zip(best.unbind()[-2::-1], is_real.unbind()[::-1], strict=True):
+        move = (before.gather(1, path[-1] + backwards) - prices).argmax(1, keepdim=True)
+        path.append((path[-1] - move * counts).clamp_(min=0))
+    return torch.cat(path[::-1], dim=1)

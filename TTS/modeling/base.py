@@ -36,6 +36,11 @@ class SpeechModel(BucketedModel):
         return False
 
     @classmethod
+    def judge_of(cls, config: Any) -> Any:
+        """The block of `config` whose `model` names a recogniser, to be loaded into the attribute `judge`; or None."""
+        return None
+
+    @classmethod
     def review(cls, config: Any, corpus: Corpus, origin: Path | None) -> list[Problem]:
         """Fill the derived fields of `config`, and return what the model can't learn from.
 

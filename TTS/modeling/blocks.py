@@ -45,6 +45,13 @@ class KVCache:
         self.store[1, :, :, start : self.length] = values
         return self.store[0, :, :, : self.length], self.store[1, :, :, : self.length]
 
+    def keep(self, rows: Tensor) -> None:
+        """Go on with these rows of the batch alone. Only what is filled is copied."""
+        if self.store is not None:
+            filled = self.store[:, rows, :, : self.length]
+            self.store = self.store[:, : len(rows)]
+            self.store[:, :, :, : self.length] = filled
+
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
     return x.unflatten(-1, (heads, -1)).transpose(1, 2)
@@ -52,6 +59,15 @@ def split_heads(x: Tensor, heads: int) -> Tensor:
 
 def join_heads(x: Tensor) -> Tensor:
     return x.transpose(1, 2).flatten(2)
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor | None, causal: bool) -> Tensor:
+    """A GPU's fused kernels take a mask only with heads of a multiple of 8, so others are widened with zeros."""
+    width = queries.shape[-1]
+    if visible is None or queries.device.type == "cpu" or not width % 8:
+        return F.scaled_dot_product_attention(queries, keys, values, visible, is_causal=causal)
+    queries, keys, values = (F.pad(heads, (0, -width % 8)) for heads in (queries, keys, values))
+    return F.scaled_dot_product_attention(queries, keys, values, visible, scale=width**-0.5)[..., :width]
 
 
 class SelfAttention(nn.Module):
@@ -71,14 +87,14 @@ class SelfAttention(nn.Module):
             keys, values = cache.extend(keys, values)
         visible = None if padding is None else ~padding[:, None, None, :]
         causal = padding is None and cache is None
-        return self.out(join_heads(F.scaled_dot_product_attention(queries, keys, values, visible, is_causal=causal)))
+        return self.out(join_heads(attend(queries, keys, values, visible, causal)))
 
 
 class Dropout(nn.Dropout):
     """On a CPU, torch draws a number per value, one by one. Here each draw of 64 bits serves four values."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and self.p and x.device.type == "cpu"):
+        if not (self.training and self.p and x.device.type == "cpu") or torch.compiler.is_compiling():
             return super().forward(x)
         draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
         kept = draws[: x.numel()].view(x.shape) >= round((self.p - 0.5) * 2**16)

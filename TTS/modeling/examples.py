@@ -1,11 +1,11 @@
 """What the examples of every speech model have in common."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 
 import numpy as np
 
-from TTS.audio.io import read_audio
 from TTS.audio.waveform import condition
 from TTS.config import BaseAudioConfig, BaseSpeechConfig
 from TTS.data import Sample
@@ -15,7 +15,7 @@ from TTS.trainer import Examples
 def read_wave(sample: Sample, audio: BaseAudioConfig, sample_rate: int | None = None) -> np.ndarray:
     """A sample's waveform, trimmed and levelled, at `sample_rate` or else the audio block's."""
     rate = sample_rate or audio.sample_rate
-    wave, _ = read_audio(sample.audio_file, rate, offset_s=sample.offset_s, duration_s=sample.segment_s)
+    wave, _ = sample.read_audio(rate)
     return condition(wave, audio)
 
 
@@ -39,5 +39,6 @@ class SpeechExamples(Examples):
     def fingerprint(self) -> str:
         digest = hashlib.sha256(self.lengths.tobytes())
         for sample in self.samples:
-            digest.update(f"{sample.name}\0{sample.text}\0{sample.speaker}\0{sample.weight}\0".encode(errors="replace"))
+            name = os.path.basename(sample.name)  # data that has only moved is the same data
+            digest.update(f"{name}\0{sample.text}\0{sample.speaker}\0{sample.weight}\0".encode(errors="replace"))
         return digest.hexdigest()

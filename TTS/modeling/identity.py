@@ -1,11 +1,11 @@
 """Which model a name stands for, so that what it heard or scored is kept only as long as it is the same one."""
 
-import hashlib
 import os
 from pathlib import Path
 
 from TTS.data.finder import is_hidden
 from TTS.trainer import find_checkpoint
+from TTS.utils.hub import weights_digest
 
 
 def model_identity(name: str) -> str:
@@ -17,8 +17,4 @@ def model_identity(name: str) -> str:
         files = [find_checkpoint(path)]
     else:
         files = sorted(file for file in path.iterdir() if file.is_file() and not is_hidden(file.name))
-    digest = hashlib.sha256()
-    for file in files:
-        with open(file, "rb") as content:
-            digest.update(hashlib.file_digest(content, "sha256").digest())
-    return digest.hexdigest()[:24]
+    return weights_digest(files)[:24]

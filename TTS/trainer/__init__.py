@@ -1,12 +1,11 @@
 """The training loop, its checkpoints and its processes. It knows lengths and losses, and nothing of speech."""
 
-from trainer import TrainerArgs
-
 from TTS.trainer.batches import build_loader
 from TTS.trainer.checkpoints import find_checkpoint, inference_weights, load_checkpoint
 from TTS.trainer.contract import BucketedModel, Examples
 from TTS.trainer.loop import Trainer
 from TTS.trainer.run import Run, open_run
+from TTS.trainer.settings import TrainerArgs
 
 __all__ = [
     "BucketedModel",

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from TTS.data.sampler import Batching, BucketSampler
+from TTS.data.sampler import Batching, BucketSampler, chances
 from TTS.errors import DataError, SampleError
 from TTS.trainer.contract import Examples
 from TTS.trainer.processes import Processes
@@ -91,11 +91,12 @@ class _Loading(Dataset[Batch]):
         self.examples, self.seed = examples, seed
 
     def __getitem__(self, job: Job) -> Batch:
-        epoch, draws = job
+        epoch, draws = job[0], np.asarray(job[1])
         items, kept, skipped = [], [], []
-        for index, repeat in np.asarray(draws).tolist():
+        for (index, repeat), chance in zip(draws.tolist(), chances(self.seed, epoch, draws).tolist(), strict=True):
+            rng = np.random.default_rng([self.seed, epoch, index, repeat])
             try:
-                items.append(self.examples.load(index, np.random.default_rng([self.seed, epoch, index, repeat])))
+                items.append(self.examples.load_stretched(index, rng, chance))
                 kept.append([index, repeat])
             except SampleError as error:
                 skipped.append({"name": self.examples.name(index), "kind": error.kind, "message": str(error)})
@@ -107,9 +108,8 @@ def _sampler(examples: Examples, config: Any, width: int, is_eval: bool) -> Buck
     size = config.eval_batch_size if is_eval else config.batch_size
     budget = None if examples.max_batch_length is None else float(examples.max_batch_length)
     batching = Batching(size, budget, examples.group_size, width, config.training_seed)
-    return BucketSampler(
-        examples.lengths, batching, examples.sort_keys, None if is_eval else examples.repeats, not is_eval
-    )
+    repeats = None if is_eval else examples.repeats
+    return BucketSampler(examples.lengths, batching, examples.sort_keys, repeats, not is_eval, examples.stretches)
 
 
 def _unchanged(batch: Any) -> Any:
@@ -170,7 +170,7 @@ class BucketFeed(Feed):
 
     def hardest(self) -> list[Batch]:
         plan = self._sampler.plan(0)
-        longest = np.maximum.reduceat(np.asarray(self._examples.lengths)[plan.draws[:, 0]], plan.cuts[:-1])
+        longest = np.maximum.reduceat(plan.lengths, plan.cuts[:-1])
         numbers = sorted({int(np.argmax(longest)), int(np.argmax(longest * np.diff(plan.cuts)))})
         return [self._loading[0, plan.batch(number)] for number in numbers]
 

@@ -9,6 +9,10 @@ from torch import nn
 from trainer import TrainerModel
 
 
+def implements(model: TrainerModel, method: str) -> bool:
+    return method in vars(model) or getattr(type(model), method) is not getattr(TrainerModel, method)
+
+
 class Examples(ABC):
     """One split, ready to batch. It must pickle, since loader workers may be spawned."""
 
@@ -28,6 +32,17 @@ class Examples(ABC):
     @abstractmethod
     def load(self, index: int, rng: np.random.Generator) -> Any:
         """Return one item, drawing only from `rng`. A `SampleError` has it skipped and named."""
+
+    def stretches(self, chances: np.ndarray) -> np.ndarray | float:
+        """The factor by which `load_stretched` changes a length, for each number in [0, 1).
+
+        Batches are cut by the lengths after augmentation: cut by those before, AN4's would be a fifth padding.
+        """
+        return 1.0
+
+    def load_stretched(self, index: int, rng: np.random.Generator, chance: float) -> Any:
+        """`load`, where `chance` alone decides whatever changes the item's length."""
+        return self.load(index, rng)
 
     @abstractmethod
     def collate(self, items: Sequence[Any]) -> dict[str, Any]:

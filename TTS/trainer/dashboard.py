@@ -17,7 +17,7 @@ from trainer import TrainerConfig
 from trainer.logging import BaseDashboardLogger, DummyLogger, logger_factory
 
 from TTS.config import config_to_dict
-from TTS.errors import ConfigError
+from TTS.errors import needs_packages
 from TTS.trainer.batches import Batch
 from TTS.trainer.metrics import Means, show
 from TTS.trainer.run import Run, log_to_file
@@ -56,12 +56,10 @@ def open_dashboard(
 
 def _named_dashboard(config: TrainerConfig, run: Run) -> BaseDashboardLogger:
     name = config.dashboard_logger
-    try:
+    with needs_packages(f"dashboard_logger: {name}", name):
         if name != "tensorboard":
             return logger_factory(config, run.path)
         from trainer.logging.tensorboard_logger import TensorboardLogger  # the factory prints past the run's log
-    except ImportError as error:
-        raise ConfigError(f"dashboard_logger: can't import {name}. Run `pip install {name}`.") from error
     folder = config.logger_uri or str(run.path)
     logger.info("To see the curves: tensorboard --logdir %s", shlex.quote(folder))
     return TensorboardLogger(folder, model_name=config.run_name)

@@ -7,11 +7,10 @@ from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import torch
-from trainer import TrainerModel
 
 from TTS.errors import ConfigError, RunError, did_you_mean
 from TTS.trainer.batches import Batch, Feed
-from TTS.trainer.contract import BucketedModel
+from TTS.trainer.contract import BucketedModel, implements
 from TTS.trainer.metrics import Means, detached, read_numbers, show
 from TTS.trainer.replica import is_out_of_memory
 from TTS.trainer.seeds import reseed
@@ -20,10 +19,6 @@ if TYPE_CHECKING:
     from TTS.trainer.loop import Trainer
 
 logger = logging.getLogger(__name__)
-
-
-def implements(model: TrainerModel, method: str) -> bool:
-    return method in vars(model) or getattr(type(model), method) is not getattr(TrainerModel, method)
 
 
 class Evaluator:

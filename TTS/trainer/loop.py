@@ -5,7 +5,7 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, nullcontext
 from typing import Any
 
 import torch
@@ -18,11 +18,12 @@ from TTS.config import save_config
 from TTS.errors import InputError, Stopped
 from TTS.trainer.batches import Batch, BucketFeed, Feed, LoaderFeed
 from TTS.trainer.checkpoints import read_verified
-from TTS.trainer.contract import BucketedModel
+from TTS.trainer.contract import BucketedModel, implements
 from TTS.trainer.dashboard import Reporter, open_dashboard
-from TTS.trainer.evaluation import Evaluator, implements
+from TTS.trainer.evaluation import Evaluator
 from TTS.trainer.optimization import Optimization, only_one
 from TTS.trainer.position import earlier_batchings, place
+from TTS.trainer.profiling import profiling
 from TTS.trainer.progress import Progress
 from TTS.trainer.replica import Replica
 from TTS.trainer.run import Run, open_run
@@ -160,15 +161,15 @@ class Trainer:
         resources, self._resources = self._resources, None
         if resources is None:
             raise InputError("fit() has already run. Make a new Trainer to go on with the run.")
-        with resources, self.stop.listening(), self.replica.training():
-            progress = self.progress
+        with resources, self.stop.listening(), closing(self.saver), self.replica.training():
             if self.run.finished:
-                limit = "early_stopping_patience" if progress.stopped_early(self.settings) else "epochs or max_steps"
-                logger.info("%s is finished, at step %d. Raise %s to go on.", self.run.path, progress.step, limit)
+                logger.info("%s", self.run.finish_note)
                 return
-            untouched = getattr(self.model, "is_pretrained", False) and not progress.step
+            untouched = getattr(self.model, "is_pretrained", False) and not self.progress.step
             if self.args.skip_train_epoch or self.args.start_with_eval or untouched:
-                self.eval_metrics = self.evaluator.evaluate(plot=self.args.skip_train_epoch or not progress.step) or {}
+                self.eval_metrics = (
+                    self.evaluator.evaluate(plot=self.args.skip_train_epoch or not self.progress.step) or {}
+                )
                 self._stop_if_asked(*self.run.processes.highest(self.stop.number), save=False)
             if not self.args.skip_train_epoch:
                 self._train()
@@ -190,9 +191,11 @@ class Trainer:
             self.evaluator.check_target()
         if progress.eval_due or progress.at_end(config):
             self._settle(evaluate=progress.eval_due or progress.best_step != progress.step, save=True)
-        with self.reporter.showing():
+        profiles = getattr(self.args, "profile", False) and self.run.is_main and not progress.at_end(config)
+        profiler = profiling(self.run.path, self.device, progress.total_steps - progress.step)
+        with self.reporter.showing(), profiler if profiles else nullcontext(lambda: None) as after_step:
             while not progress.at_end(config):
-                self._train_epoch()
+                self._train_epoch(after_step)
         target = self.evaluator.target
         if progress.stopped_early(config):
             logger.info("Stopped early: %d evaluations brought no lower %s.", progress.stale_evals, target)
@@ -200,7 +203,7 @@ class Trainer:
         logger.info("Finished at step %d.%s", progress.step, best)
         self._upload()
 
-    def _train_epoch(self) -> None:
+    def _train_epoch(self, after_step: Callable[[], None]) -> None:
         progress, config = self.progress, self.settings
         progress.epoch_steps = self.train_feed.count_steps(progress.epoch, earlier_batchings(progress))
         self._reseed("epoch", progress.epoch)
@@ -209,6 +212,7 @@ class Trainer:
         started = time.perf_counter()
         for batches in self._steps():
             self._step(batches, started)
+            after_step()
             epoch_ended = progress.position >= progress.epoch_steps
             if epoch_ended:
                 self.callbacks.on_train_epoch_end(self)
@@ -258,14 +262,16 @@ class Trainer:
         if epoch_ended:
             self._reseed("epoch end", progress.epoch)
             self.callbacks.on_epoch_end(self)
-        signal_number, due = processes.highest(self.stop.number, self.saver.is_due())
+        signal_number, due, failed = processes.highest(self.stop.number, self.saver.is_due(), self.saver.has_failed())
+        if failed:
+            self.saver.wait()
         finished = progress.at_end(self.settings) and not progress.eval_due
         if finished:
             self.reporter.report(last=True)  # an early stop is known only now
         else:
             self._stop_if_asked(signal_number, save=self.settings.save_on_interrupt)
         if due or save or finished:
-            self.saver.save_checkpoint()
+            self.saver.save_checkpoint(last=finished)
 
     def _evaluate(self) -> None:
         metrics = self.evaluator.evaluate()
@@ -280,14 +286,16 @@ class Trainer:
     def _stop_if_asked(self, signal_number: int, *, save: bool) -> None:
         if not signal_number:
             return
+        self.saver.wait()
         if save:
-            self.saver.save_checkpoint()
+            self.saver.save_checkpoint(last=True)
         self.callbacks.on_keyboard_interrupt(self)
         how = "and saved" if save else "without saving"
         raise Stopped(f"Stopped at step {self.progress.step} {how}. The same command resumes the run.", signal_number)
 
     def _upload(self) -> None:
         """Give the dashboard the model's training plots, and the run folder if it stores artifacts."""
+        self.saver.wait()
         shown, self.stepper.shown, step = self.stepper.shown, None, self.progress.step
         with self.run.processes.together(), torch.no_grad():
             if self.run.is_main:

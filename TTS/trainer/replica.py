@@ -42,9 +42,10 @@ class Replica:
         if self.precision != torch.float32:
             self.autocast = functools.partial(torch.autocast, self.device.type, self.precision)
         self._blocks: list[Any] = model.blocks() if isinstance(model, BucketedModel) else []
-        self._recompute = config.gradient_checkpointing
-        if self._recompute and not self._blocks:
-            raise ConfigError(f"gradient_checkpointing: {type(model).__name__} names no blocks(). Remove it.")
+        self._recompute, self._compile = config.gradient_checkpointing, config.compile
+        for name in ("gradient_checkpointing", "compile"):
+            if getattr(config, name) and not self._blocks:
+                raise ConfigError(f"{name}: {type(model).__name__} names no blocks(). Remove it.")
         if config.strategy == "fsdp" and not self.sharded:
             logger.info("strategy: with one process there is nothing to shard, so the model stays whole.")
         self._caller: Any = _Caller(model)
@@ -150,12 +151,19 @@ class Replica:
 
     @contextmanager
     def training(self) -> Iterator[None]:
-        """Apply gradient checkpointing without renaming any weight, and explain a lack of memory outside a batch."""
-        blocks = self._blocks if self._recompute else []
+        """Compile and checkpoint the blocks without renaming any weight, and explain a lack of memory outside a batch.
+
+        A model's blocks share one compiled graph for all shapes. Evaluation and generation, which would each need
+        more, run as they are written.
+        """
+        blocks = self._blocks if self._recompute or self._compile else []
         for block in blocks:
-            block.forward = functools.partial(_recomputed, block.forward)
+            trained = torch.compile(block.forward, dynamic=True) if self._compile else block.forward
+            if self._recompute:
+                trained = functools.partial(checkpoint, trained, use_reentrant=False)
+            block.forward = functools.partial(_by_mode, trained, block.forward)
         try:
-            with _explaining_a_lack_of_memory():
+            with _explaining_a_lack_of_memory(), _explaining_the_compiler() if self._compile else nullcontext():
                 yield
         finally:
             for block in blocks:
@@ -168,7 +176,7 @@ class Replica:
         tensor: Any = value.detach()
         if hasattr(tensor, "full_tensor"):
             tensor = tensor.full_tensor()
-        return tensor.cpu() if self.processes.is_main else None
+        return tensor.to("cpu", copy=self.device.type != "cpu") if self.processes.is_main else None
 
 
 @contextmanager
@@ -181,6 +189,19 @@ def _explaining_a_lack_of_memory() -> Iterator[None]:
         raise RunError(
             "Out of memory, and not in a batch that could be split. Free the device, train a smaller model, or "
             f"shard it with the strategy fsdp; the run resumes from its last checkpoint. ({error})"
+        ) from error
+
+
+@contextmanager
+def _explaining_the_compiler() -> Iterator[None]:
+    from torch._dynamo.exc import TorchDynamoException
+
+    try:
+        yield
+    except TorchDynamoException as error:
+        raise RunError(
+            "compile: torch.compile failed. It needs a C++ compiler, and Triton on a GPU. Set it to false, and run "
+            f"the same command again. ({str(error).strip().splitlines()[0][:300]})"
         ) from error
 
 
@@ -197,10 +218,8 @@ def _precision(config: BaseTrainingConfig, device: torch.device) -> torch.dtype:
     return torch.float16 if config.precision == "fp16" else torch.bfloat16
 
 
-def _recomputed(forward: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    if not torch.is_grad_enabled():
-        return forward(*arguments, **keywords)
-    return checkpoint(forward, *arguments, use_reentrant=False, **keywords)
+def _by_mode(trained: Callable[..., Any], plain: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    return (trained if torch.is_grad_enabled() else plain)(*arguments, **keywords)
 
 
 def local(tensor: Any) -> torch.Tensor:
@@ -220,7 +239,7 @@ def placed_like(tensor: torch.Tensor, parameter: Any) -> torch.Tensor:
 
 def to_device(data: Any, device: torch.device) -> Any:
     if isinstance(data, torch.Tensor):
-        return data.to(device, non_blocking=device.type == "cuda")
+        return data.to(device, non_blocking=device.type != "mps")  # MPS might read memory that is freed by then
     if isinstance(data, dict):
         return {key: to_device(value, device) for key, value in data.items()}
     if type(data) in (list, tuple):

@@ -14,8 +14,8 @@ import torch
 from trainer import TrainerArgs, TrainerConfig
 
 from TTS.config import BaseTrainingConfig
-from TTS.errors import InputError, LyreError, RunError
-from TTS.trainer.checkpoints import BEST_MODEL, first_sound, list_checkpoints, read_verified
+from TTS.errors import InputError, LyreError, RunError, is_disk_full
+from TTS.trainer.checkpoints import BEST_MODEL, first_sound, list_checkpoints, read_verified, require_readable_run
 from TTS.trainer.processes import Processes, join_processes
 from TTS.trainer.progress import Progress
 from TTS.trainer.seeds import reseed
@@ -39,6 +39,7 @@ class Run:
     checkpoint_path: Path | None = None
     saved_config: dict[str, Any] | None = None
     finished: bool = False
+    finish_note: str = ""  # tells the user that it is, and how to go on
 
     @property
     def is_main(self) -> bool:
@@ -69,6 +70,9 @@ def open_run(
     if args.grad_accum_steps > 1:  # into the saved config, or `--continue_path` alone would go on without it
         settings.grad_accum_steps = args.grad_accum_steps
     path = Path(args.continue_path or Path(output_path or config.output_path, config.run_name)).expanduser().absolute()
+    require_readable_run(path)  # before anything is written
+    if args.restore_path:
+        require_readable_run(Path(args.restore_path).expanduser())
     if args.continue_path and not (path / "config.json").is_file():
         raise InputError(f"--continue_path: {path} is not a run folder: it has no config.json. Give a run's folder.")
     with ExitStack() as stack:
@@ -117,7 +121,11 @@ def _read_saved(run: Run, args: TrainerArgs, config: TrainerConfig, settings: Ba
     reconcile(config, checkpoint["config"], run.path)
     cut_short = progress.step < progress.total_steps and tuple(progress.length) != (settings.epochs, settings.max_steps)
     wrapped_up = not (progress.eval_due or cut_short or run.checkpoint_path.name == BEST_MODEL)
-    run.finished = progress.at_end(settings) and wrapped_up and not args.skip_train_epoch
+    if progress.at_end(settings) and wrapped_up and not args.skip_train_epoch:
+        limit = "max_steps" if settings.max_steps else "epochs"
+        limit = "early_stopping_patience" if progress.stopped_early(settings) else limit
+        run.finished = True
+        run.finish_note = f"{run.path} is finished, at step {progress.step}. Raise {limit} to train it further."
 
 
 @contextmanager
@@ -126,7 +134,7 @@ def _explaining_a_full_disk(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if not is_disk_full(error):
             raise
         raise RunError(
             f"{error.filename or folder}: the disk is full ({error.strerror}). Earlier checkpoints are whole. "

@@ -1,15 +1,17 @@
 """When a run writes its state, and what a checkpoint holds."""
 
+import copy
 import dataclasses
 import logging
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from TTS.config import config_to_dict
+from TTS.config.versions import FORMAT_VERSION
 from TTS.errors import InputError
 from TTS.trainer.checkpoints import (
     BEST_MODEL,
-    FORMAT_VERSION,
     load_checkpoint,
     prune_checkpoints,
     write_checkpoint,
@@ -23,11 +25,14 @@ logger = logging.getLogger(__name__)
 
 
 class Saver:
-    """All processes call each method; the main one writes."""
+    """All processes call each method; the main one writes. Files are written in the order that they were asked for."""
 
     def __init__(self, trainer: "Trainer") -> None:
         self._trainer, self._config, self._run = trainer, trainer.settings, trainer.run
         self._saved_at = time.monotonic()
+        self._writer = ThreadPoolExecutor(1, "checkpoints")
+        self._writes: list[Future[None]] = []
+        self._writing_step = -1
         self._best_on_disk = self._run.processes.on_main(self._read_best)
         if self._best_on_disk is None and trainer.progress.best is not None:
             logger.warning("%s is gone or damaged, so the search for the best model starts anew.", BEST_MODEL)
@@ -46,27 +51,61 @@ class Saver:
         is_old = minutes is not None and time.monotonic() - self._saved_at >= 60 * minutes
         return self._config.save_checkpoints and (is_old or self._trainer.progress.step % self._config.save_step == 0)
 
-    def save_checkpoint(self) -> None:
-        name = f"checkpoint_{self._trainer.progress.step}.pth"
-        self._write([name])
-        if self._run.is_main:
-            prune_checkpoints(self._run.path, self._config.save_n_checkpoints)
+    def has_failed(self) -> bool:
+        """Whether `wait` would raise. Only the main process knows."""
+        return any(write.done() and write.exception() for write in self._writes)
+
+    def wait(self) -> None:
+        """Return once all is on disk, or raise what went wrong there."""
+        with self._run.processes.together():
+            writes, self._writes = self._writes, []
+            for write in writes:
+                write.result()
+
+    def close(self) -> None:
+        """A run that fails still finishes its writes, while it holds the lock."""
+        self._writer.shutdown()
+        if error := next(filter(None, (write.exception() for write in self._writes)), None):
+            logger.warning("%s", error)
+
+    def save_checkpoint(self, *, last: bool) -> None:
+        """The `last` one is on disk when this returns."""
+        self._save([f"checkpoint_{self._trainer.progress.step}.pth"], last)
         self._saved_at = time.monotonic()
-        logger.info("Saved %s.", name)
 
     def save_best(self, score: float) -> None:
+        progress = self._trainer.progress
         if self._best_on_disk is None or score <= self._best_on_disk:
-            kept = [f"best_model_{self._trainer.progress.step}.pth"] if self._config.save_all_best else []
-            self._write([*kept, BEST_MODEL])
+            kept = [f"best_model_{progress.step}.pth"] if self._config.save_all_best else []
+            self._save([*kept, BEST_MODEL], progress.at_end(self._config))
             self._best_on_disk = score
 
-    def _write(self, names: list[str]) -> None:
-        checkpoint = self._checkpoint()
+    def _save(self, names: list[str], last: bool) -> None:
+        at_once, step = last or not self._config.save_in_background, self._trainer.progress.step
+        if at_once or step != self._writing_step:  # so RAM never holds more than one step's copies
+            self.wait()
+        checkpoint, self._writing_step = self._checkpoint(), step
         with self._run.processes.together():
             if self._run.is_main:
                 self._trainer.dashboard_logger.flush()  # or a kill could leave a gap in the curves
-                for name in names:
-                    write_checkpoint(checkpoint, self._run.path / name)
+                if at_once:
+                    self._write(checkpoint, names, [])
+                else:
+                    self._writes += [self._writer.submit(self._write, self._frozen(checkpoint), names, self._writes[:])]
+
+    def _frozen(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
+        """A copy that training can't change. What came from another device is one already."""
+        fresh = () if self._run.processes.device.type == "cpu" else ("model", "ema", "optimizer")
+        return {key: value if key in fresh else copy.deepcopy(value) for key, value in checkpoint.items()}
+
+    def _write(self, checkpoint: dict[str, Any], names: list[str], earlier: list[Future[None]]) -> None:
+        for write in earlier:
+            write.result()  # a checkpoint must not record a best model that was never written
+        for name in names:
+            write_checkpoint(checkpoint, self._run.path / name)
+        if BEST_MODEL not in names:
+            prune_checkpoints(self._run.path, self._config.save_n_checkpoints)
+            logger.info("Saved %s.", names[0])
 
     def _checkpoint(self) -> dict[str, Any]:
         trainer = self._trainer

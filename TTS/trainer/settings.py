@@ -11,14 +11,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from trainer import TrainerArgs, TrainerConfig
+import trainer
+from trainer import TrainerConfig
 
-from TTS.config import BaseTrainingConfig, config_from_dict, config_to_dict
+from TTS.config import BaseTrainingConfig, config_from_dict, config_to_dict, setting
 from TTS.config.overrides import PREFIX, apply_override, split_overrides
 from TTS.errors import ConfigError, InputError
 
 logger = logging.getLogger(__name__)
 
+_SHORT = reprlib.Repr()  # cuts a vocabulary short, but not a path
+_SHORT.maxstring = 200
 _USE_TORCHRUN = "start the processes with `torchrun --nproc_per_node N`, which sets them up"
 _REFUSED_ARGS = {
     "use_ddp": _USE_TORCHRUN,
@@ -27,6 +30,13 @@ _REFUSED_ARGS = {
     "group_id": _USE_TORCHRUN,
     "best_path": "the best score is kept in the run's checkpoints",
 }
+
+
+@dataclasses.dataclass
+class TrainerArgs(trainer.TrainerArgs):
+    """The stock trainer's arguments, which the Trainer takes as well, and Lyre's own."""
+
+    profile: bool = setting(False, "Write a torch profiler trace of a few steps into the run folder.")
 
 
 def settings_of(config: TrainerConfig) -> BaseTrainingConfig:
@@ -51,10 +61,12 @@ def settings_of(config: TrainerConfig) -> BaseTrainingConfig:
     return settings
 
 
-def check_args(args: TrainerArgs, settings: BaseTrainingConfig) -> None:
+def check_args(args: trainer.TrainerArgs, settings: BaseTrainingConfig) -> None:
     for name, reason in _REFUSED_ARGS.items():
         if getattr(args, name):
             raise InputError(f"--{name}: Lyre doesn't act on this flag: {reason}. Remove it.")
+    if getattr(args, "profile", False) and args.skip_train_epoch:
+        raise InputError("--profile: traces training steps, and --skip_train_epoch takes none. Remove one of them.")
     for name in ("small_run", "grad_accum_steps"):
         if getattr(args, name) is not None and getattr(args, name) < 1:
             raise InputError(f"--{name}: must be at least 1, not {getattr(args, name)}.")
@@ -64,7 +76,9 @@ def check_args(args: TrainerArgs, settings: BaseTrainingConfig) -> None:
         )
 
 
-def check_combination(args: TrainerArgs, config: BaseTrainingConfig, processes: int, *, optimizes_itself: bool) -> None:
+def check_combination(
+    args: trainer.TrainerArgs, config: BaseTrainingConfig, processes: int, *, optimizes_itself: bool
+) -> None:
     if config.model_param_stats and config.strategy == "fsdp" and processes > 1:
         raise ConfigError("model_param_stats: under fsdp no process has the whole weights. Remove it.")
     if config.logger_uri and config.dashboard_logger == "wandb":
@@ -73,7 +87,8 @@ def check_combination(args: TrainerArgs, config: BaseTrainingConfig, processes: 
         logger.info(
             "precision is %s, but mixed_precision is off: computing in the weights' own type.", config.precision
         )
-    unused = [name for name in ("early_stopping_patience", "save_all_best", "save_best_after") if getattr(config, name)]
+    need_eval = ("early_stopping_patience", "save_all_best", "save_best_after", "print_eval")
+    unused = [name for name in need_eval if getattr(config, name)]
     if unused and not config.run_eval:
         raise ConfigError(f"{unused[0]}: has no effect, because run_eval is false. Remove one of them.")
     needs_our_step = {
@@ -94,12 +109,12 @@ def apply_backend_flags(config: BaseTrainingConfig) -> None:
     torch.backends.cuda.matmul.allow_tf32 = config.allow_tf32
 
 
-def debugging_flags(args: TrainerArgs) -> str:
+def debugging_flags(args: trainer.TrainerArgs) -> str:
     flags = [f"--small_run {args.small_run}" if args.small_run else "", "--overfit_batch" if args.overfit_batch else ""]
     return " ".join(flags).strip()
 
 
-def read_command_line(args: TrainerArgs, config: TrainerConfig) -> None:
+def read_command_line(args: trainer.TrainerArgs, config: TrainerConfig) -> None:
     """Set `args` and `config` from `sys.argv`, as the stock constructor does. Other flags are left to the script."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     for field in dataclasses.fields(args):
@@ -164,7 +179,12 @@ def _differences(block: Any, now: Any, saved: Any, prefix: str, all_fixed: bool)
         name, fixed = field.name, all_fixed or bool(field.metadata.get("fixed"))
         if name not in saved or name not in now or now[name] == saved[name]:
             continue
-        if dataclasses.is_dataclass(getattr(block, name)) and isinstance(saved[name], dict):
-            yield from _differences(getattr(block, name), now[name], saved[name], f"{prefix}{name}.", fixed)
+        value = getattr(block, name)
+        blocks = value if isinstance(value, list) and all(map(dataclasses.is_dataclass, value)) else []
+        if dataclasses.is_dataclass(value) and isinstance(saved[name], dict):
+            yield from _differences(value, now[name], saved[name], f"{prefix}{name}.", fixed)
+        elif blocks and len(blocks) == len(saved[name] or ()):
+            for index, item in enumerate(blocks):
+                yield from _differences(item, now[name][index], saved[name][index], f"{prefix}{name}.{index}.", fixed)
         else:
-            yield f"{prefix}{name} ({reprlib.repr(saved[name])} -> {reprlib.repr(now[name])})", fixed
+            yield f"{prefix}{name} ({_SHORT.repr(saved[name])} -> {_SHORT.repr(now[name])})", fixed

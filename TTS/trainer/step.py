@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.profiler import record_function
 
 from TTS.errors import InputError, RunError
 from TTS.trainer.batches import Batch
+from TTS.trainer.contract import implements
 from TTS.trainer.metrics import detached, read_numbers
 from TTS.trainer.replica import is_out_of_memory, local
 from TTS.trainer.seeds import reseed
@@ -48,6 +50,7 @@ class Stepper:
         self.shown: tuple[Any, Any] | None = None
         self._keep_outputs = False
         self._splits = 0
+        self._has_clipping_hook = implements(trainer.model, "before_gradient_clipping")
 
     def probe(self) -> None:
         """Try the hardest batches, and leave no trace."""
@@ -73,13 +76,17 @@ class Stepper:
             totals[1] += done.weight
         weighted_loss, weight = self._processes.add_up(totals)
         gradients = [local(parameter.grad) for parameter in self._replica.parameters if parameter.grad is not None]
-        _multiply(gradients, self._processes.count / factor / weight)
-        self._trainer.model.before_gradient_clipping()
-        norm = torch.nn.utils.get_total_norm(gradients).float().to(totals.device)
+        # This factor waits to be applied with the clipping's, in one pass over the gradients, unless a hook reads them.
+        scale = self._processes.count / factor / weight
+        if self._has_clipping_hook:
+            _multiply(gradients, scale)
+            self._trainer.model.before_gradient_clipping()
+            scale = torch.ones_like(scale)
+        norm = _norm(gradients).to(totals.device) * scale
         if self._replica.sharded:
             norm = self._processes.add_up(norm.square()).sqrt()
 
-        checks = {"loss": weighted_loss, "weight": weight, "norm": norm}
+        checks = {"loss": weighted_loss, "weight": weight, "norm": norm, "scale": scale}
         seen, *losses = read_numbers([checks, *(done.losses | {"loss_weight": done.weight} for done in passes)])
         if math.isfinite(seen["weight"]):
             progress.largest_weight = max(progress.largest_weight, seen["weight"])
@@ -88,8 +95,8 @@ class Stepper:
             self._undo(buffers)
             return StepResult(fault=fault)
 
-        if 0 < self._config.grad_clip < seen["norm"]:
-            _multiply(gradients, self._config.grad_clip / seen["norm"])
+        clipping = self._config.grad_clip / seen["norm"] if 0 < self._config.grad_clip < seen["norm"] else 1.0
+        _multiply(gradients, seen["scale"] * clipping)
         self._trainer.optimizer[0].step()
         for parameter in self._replica.parameters:
             parameter.grad = None
@@ -183,7 +190,8 @@ class Stepper:
             return None
         model = self._trainer.model
         data = self._replica.prepare((self._feed.stand_in() if stands_in else batch).data)
-        outputs, losses = self._replica.call(model.train_step, data, self._trainer.criterion[0])
+        with record_function("forward"):
+            outputs, losses = self._replica.call(model.train_step, data, self._trainer.criterion[0])
         if not losses and not self._replica.sharded:  # the stock interface's way to pass over a batch
             return None
         if not losses or not isinstance(losses.get("loss"), torch.Tensor):
@@ -192,7 +200,8 @@ class Stepper:
             model.before_backward_pass(losses, self._trainer.optimizer)
         weight = losses.get("loss_weight", batch.share) if self._trainer.is_bucketed else batch.share
         weight = weight.detach().float().reshape(()) if isinstance(weight, torch.Tensor) else float(weight)
-        (losses["loss"].float() * (0.0 if stands_in else weight * factor)).backward()
+        with record_function("backward"):
+            (losses["loss"].float() * (0.0 if stands_in else weight * factor)).backward()
         if stands_in:
             return None
         if self._keep_outputs:
@@ -237,6 +246,10 @@ class Stepper:
             parameter.grad = parameter.grad.zero_() if mid_step and parameter.grad is not None else None
         for buffer, before in zip(self._replica.buffers(), buffers, strict=True):
             buffer.copy_(before)
+
+
+def _norm(tensors: list[torch.Tensor]) -> torch.Tensor:
+    return torch.stack(torch._foreach_norm(tensors)).float().norm() if tensors else torch.zeros(())
 
 
 def _multiply(tensors: list[torch.Tensor], factor: Any) -> None:

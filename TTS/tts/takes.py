@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from TTS.audio.io import write_wav
 
@@ -52,22 +50,3 @@ class Speech:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a wav file."""
         write_wav(path, self.wave, self.sample_rate)
-
-
-class Endings:
-    """Where each row of a batch stops: at its end token, else at its limit of frames."""
-
-    def __init__(self, limits: Sequence[int], device: torch.device) -> None:
-        self.lengths = torch.tensor(limits, device=device)
-        self.ended = torch.zeros(len(limits), dtype=torch.bool, device=device)
-
-    def all_over(self, frame: int, drew_end: Tensor) -> bool:
-        """Note the rows that drew the end token in place of `frame`."""
-        ends = drew_end & (frame <= self.lengths)
-        self.lengths, self.ended = self.lengths.masked_fill(ends, frame), self.ended | ends
-        return bool((self.lengths <= frame).all())
-
-    def cut(self, codes: Tensor) -> list[Take]:
-        """`codes` is [batch, frames, codebooks]; a row that has stopped holds anything from there on."""
-        rows = zip(codes.cpu().numpy(), self.lengths.tolist(), self.ended.tolist(), strict=True)
-        return [Take(row[:length], ended) for row, length, ended in rows]

@@ -1,6 +1,5 @@
 """Writes that a kill or a full disk can't leave half done."""
 
-import errno
 import os
 import uuid
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from TTS.errors import InputError, RunError
+from TTS.errors import InputError, RunError, is_disk_full
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -32,7 +31,7 @@ def atomic_write(path: str | os.PathLike[str], *, sync: bool = True) -> Iterator
         if sync:
             _sync_folder(path.parent)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if is_disk_full(error):
             raise RunError(
                 f"{path}: the disk is full ({error.strerror}). Earlier files are whole. "
                 "Free some space and run the same command again."

@@ -37,7 +37,8 @@ def pretrained_model(
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # its report on the weights is acted on below
     try:
-        arguments |= {"dtype": torch.float32, "output_loading_info": True}
+        # By default transformers downloads compiled kernels and runs them, which a resumed run would then lack.
+        arguments |= {"dtype": torch.float32, "output_loading_info": True, "use_kernels": False}
         model, report = from_hub(loader, name, field, fix=fix, **arguments)
     finally:
         logging.set_verbosity(verbosity)

@@ -13,7 +13,7 @@ from trainer.torch import StepwiseGradualLR
 
 from TTS.errors import ConfigError, did_you_mean
 
-__all__ = ["MuonAdamW", "NoamLR", "StepwiseGradualLR", "WarmupCosineLR", "build_optimizer", "build_scheduler"]
+__all__ = ["MuonAdamW", "NoamLR", "StepwiseGradualLR", "WarmupCosineLR"]
 
 _DEFAULT_ADAMW = {"betas": (0.8, 0.99), "weight_decay": 0.0}
 _UNUSABLE_OPTIMIZERS = ("Optimizer", "LBFGS", "SparseAdam")  # the base class; needs a closure; needs sparse gradients
@@ -57,9 +57,10 @@ class MuonAdamW(Optimizer):
         return [self.state[weight][name] for weight in weights]
 
     def _adamw(self, weights: list[Any], group: dict[str, Any]) -> None:
-        for weight in weights:
-            if "step" not in self.state[weight]:
-                self.state[weight]["step"] = torch.zeros(())
+        fused = weights[0].device.type in ("cpu", "cuda")
+        for state in (self.state[weight] for weight in weights):  # a checkpoint's counts come on the CPU
+            count = state["step"] if "step" in state else torch.zeros(())
+            state["step"] = count.to(weights[0].device if fused else "cpu")
         adamw(
             weights,
             [weight.grad for weight in weights],
@@ -67,7 +68,7 @@ class MuonAdamW(Optimizer):
             self._moments(weights, "exp_avg_sq"),
             [],
             [self.state[weight]["step"] for weight in weights],
-            fused=weights[0].device.type == "cpu" or None,  # elsewhere it would want the step counts on the device
+            fused=fused or None,
             amsgrad=False,
             beta1=group["betas"][0],
             beta2=group["betas"][1],

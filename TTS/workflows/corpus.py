@@ -8,7 +8,8 @@ from typing import Any
 
 from TTS.config import BaseDatasetConfig, BaseSpeechConfig
 from TTS.data import Corpus
-from TTS.data.load import load_corpus, without
+from TTS.data.checks import without
+from TTS.data.load import load_corpus
 from TTS.errors import ConfigError
 from TTS.registry import MODELS
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from TTS.config import save_config
+from TTS.config.versions import EXPORT_CONFIG
 from TTS.errors import InputError, RunError
-from TTS.stt.models import Recognizer
-from TTS.workflows.load import EXPORT_CONFIG, load, load_recognizer
+from TTS.workflows.load import load, load_recognizer
 
 
 def export(run: str, out: str, *, int8: bool = False, **decoder: Any) -> Path:
@@ -19,10 +19,9 @@ def export(run: str, out: str, *, int8: bool = False, **decoder: Any) -> Path:
     folder = Path(out).expanduser().absolute()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{out} exists and is not an empty folder. Delete it, or choose another --out.")
-    model = load_recognizer(run, "cpu") if decoder else load(run, "cpu")
-    if isinstance(model, Recognizer):
+    model: Any = load_recognizer(run, "cpu") if decoder else load(run, "cpu")
+    if decoder:
         model.set_decoder(**decoder)
-        model.config.augment = type(model.config)().augment  # it names the folders of noise and rooms
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:

@@ -8,19 +8,19 @@ import torch
 
 from TTS.config import config_from_dict
 from TTS.config.syntax import read_json
+from TTS.config.versions import EXPORT_CONFIG, require_readable_folder
 from TTS.errors import InputError
 from TTS.modeling import SpeechModel
-from TTS.modeling.hub import from_hub
 from TTS.registry import MODELS
 from TTS.stt.models import Recognizer
 from TTS.trainer import find_checkpoint, inference_weights, load_checkpoint
 from TTS.trainer.processes import best_device
-
-EXPORT_CONFIG = "lyre.json"
+from TTS.utils.hub import from_hub
 
 
 def load(path: str | os.PathLike[str], device: str | None = None) -> SpeechModel:
     name, path = os.fspath(path), Path(path).expanduser()
+    require_readable_folder(path)
     with torch.random.fork_rng(devices=[]):  # building a model draws weights
         if os.path.isfile(path / EXPORT_CONFIG):
             model = _from_export(path)

@@ -7,12 +7,12 @@ from typing import Any
 
 from TTS.config import BaseSpeechConfig
 from TTS.data import Corpus
-from TTS.data.load import json_line, require_usable, split_eval, write_skipped
+from TTS.data.load import json_line, require_usable, write_skipped
+from TTS.data.splits import split_eval
 from TTS.errors import ConfigError
 from TTS.registry import MODELS
 from TTS.trainer import Trainer, TrainerArgs, find_checkpoint, open_run
 from TTS.trainer.allocator import keep_freed_memory
-from TTS.tts.configs import BaseTTSConfig
 from TTS.utils.atomic import atomic_write
 from TTS.workflows.corpus import checked_corpus, with_data
 
@@ -30,17 +30,15 @@ def train(config: Any, args: TrainerArgs, data: str | os.PathLike[str] | None = 
     config = with_data(config, data)
     if not any(dataset.path for dataset in config.train_datasets):
         raise ConfigError("train_datasets: no entry has a path. Set one, or pass --data with a folder or a manifest.")
-    judged = config.judge if isinstance(config, BaseTTSConfig) and config.judge.model else None
+    model_class = MODELS.get(config.model)
+    judged = model_class.judge_of(config)
     if judged and os.path.exists(os.path.expanduser(judged.model)):  # the run may be resumed from another folder
         judged.model = os.path.abspath(os.path.expanduser(judged.model))
-    model_class = MODELS.get(config.model)
     with open_run(args, config) as run:
         if run.saved_config and not args.continue_path:
             _require_same_paths(config, run.saved_config, run.path)
         if run.finished:
-            limits = "max_steps" if config.max_steps else "epochs"
-            limits += " or early_stopping_patience" if config.early_stopping_patience else ""
-            logger.info("%s is finished. Raise %s to train it further.", run.path, limits)
+            logger.info("%s", run.finish_note)
             return run.path
         origin = None
         if run.saved_config:
@@ -85,9 +83,4 @@ def _require_same_paths(config: BaseSpeechConfig, saved: dict[str, Any], folder:
 def _write_held_out(corpus: Corpus, path: Path) -> None:
     """Record the eval clips, so that `lyre evaluate` knows which ones were split off the training set."""
     with atomic_write(path, sync=False) as file:
-        for sample in corpus.eval:
-            record = {"text": sample.text, "speaker": sample.speaker, "language": sample.language}
-            segment = {} if sample.offset_s is None else {"offset": sample.offset_s, "duration": sample.duration_s}
-            file.write(
-                json_line({"audio_filepath": sample.name if sample.tokens else sample.audio_file, **record, **segment})
-            )
+        file.writelines(json_line(sample.as_row()) for sample in corpus.eval)

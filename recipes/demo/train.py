@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
+from TTS.api import demo_corpus
 from TTS.cli.recipe import run_recipe
-from TTS.workflows.demo_corpus import make_corpus
 
 if __name__ == "__main__":
-    sys.exit(run_recipe(Path(__file__).with_name("token_tts.json"), make_corpus))
+    sys.exit(run_recipe(Path(__file__).with_name("token_tts.json"), demo_corpus))

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from TTS.data.sampler import Batching, BucketSampler
+from TTS.data.sampler import Batching, BucketSampler, chances
 
 LENGTHS = st.lists(st.integers(1, 400).map(lambda n: n / 10), min_size=1, max_size=120).map(np.array)
 BATCHINGS = st.builds(
@@ -92,3 +92,12 @@ def test_the_batches_of_a_step_cost_alike():
 def test_without_shuffling_samples_follow_their_sort_keys():
     sampler = BucketSampler(np.ones(5), Batching(2, group_size=3), np.array([5, 4, 3, 2, 1]), shuffle=False)
     assert batches(sampler.plan(7)) == [[4, 3], [2, 1], [0]]
+
+
+def test_chances_are_uniform_and_depend_on_the_draw_alone():
+    draws = np.stack([np.arange(20000) // 2, np.arange(20000) % 2], axis=1)
+    found = chances(2**63 - 1, 3, draws)
+    assert np.abs(np.histogram(found, 10, (0, 1))[0] - 2000).max() < 150
+    assert (chances(2**63 - 1, 3, draws[[7, 2]]) == found[[7, 2]]).all()
+    for other in (chances(2**63 - 1, 4, draws), chances(1, 3, draws), np.roll(found, 1), np.roll(found, 2)):
+        assert abs(np.corrcoef(found, other)[0, 1]) < 0.03

@@ -1,8 +1,8 @@
 import pytest
 
 from TTS.config import BaseSpeechConfig
-from TTS.data.load import split_eval
 from TTS.data.sample import Corpus, Sample
+from TTS.data.splits import split_eval
 from TTS.errors import DataError
 
 

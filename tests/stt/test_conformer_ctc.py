@@ -133,3 +133,12 @@ def test_batching_fields_reach_the_sampler(tones, tmp_path):
     assert list(examples.sort_keys) == [len(sample.text) for sample in samples]
     assert (examples.max_batch_length, examples.group_size) == (1.5, 2)
     np.testing.assert_allclose(examples.lengths, [sample.duration_s for sample in samples], atol=0.02)
+
+
+def test_batches_are_cut_by_their_lengths_after_augmentation(tones, tmp_path):
+    augment = {"speeds": [0.6, 1.0, 1.4], "time_stretch": 0.3}
+    model, samples = conformer(tones, tmp_path, augment=augment, max_batch_seconds=4)
+    batches = list(model.get_data_loader(model.config, samples=samples * 20))
+    padded = [batch["features"][..., 0].numel() for batch in batches]
+    assert sum(batch["lengths"].sum() for batch in batches) > 0.96 * sum(padded)
+    assert max(padded) * 128 / RATE < 1.1 * 4  # lengths are rounded to frames

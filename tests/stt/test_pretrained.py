@@ -87,7 +87,7 @@ def test_ctc_loss_and_outputs_are_those_of_transformers(kind, masked, tones, tmp
     with torch.no_grad():
         for sample, wave, rows in zip(samples, waves, model.emissions(waves), strict=False):
             labels = torch.tensor([[LETTERS.index(c) for c in sample.text.upper().replace(" ", "|")]])
-            inputs = {extractor.model_input_names[0]: torch.from_numpy(model.hearing.inputs(wave))[None]}
+            inputs = {extractor.model_input_names[0]: torch.from_numpy(model.intake.inputs(wave))[None]}
             expected = plain(**inputs, labels=labels)
             loss = model.train_step(batch_of(model, [sample]))[1]
             torch.testing.assert_close(loss["loss"] * loss["loss_weight"], expected.loss)

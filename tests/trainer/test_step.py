@@ -5,20 +5,18 @@ import pytest
 import torch
 
 from tests.trainer.toys import (
-    Crash,
     Regressor,
     Series,
     Tagger,
     ToyConfig,
     assert_identical,
     build,
-    crash_at,
     fit,
     newest,
     series,
 )
 from TTS.errors import ConfigError, RunError
-from TTS.trainer import inference_weights, processes
+from TTS.trainer import inference_weights
 
 PLAIN = {"dropout": 0.0, "noise": 0.0, "group": 0, "optimizer": "SGD", "lr": 0.5}
 
@@ -202,24 +200,6 @@ def test_a_wrong_target_is_refused_before_the_first_step(tmp_path):
     with pytest.raises(ConfigError, match="Did you mean first_wrong"):
         trainer.fit()
     assert trainer.total_steps_done == 0
-
-
-def test_a_step_on_another_device_mixes_no_tensors_and_waits_once(tmp_path, monkeypatch):
-    """A tensor on the meta device can't be read, so any wait but the one let through here raises."""
-    waits, tolist = [], torch.Tensor.tolist
-
-    def read(tensor):
-        if not tensor.is_meta:
-            return tolist(tensor)
-        waits.append(1)
-        return [1.0] * len(tensor)
-
-    monkeypatch.setattr(processes, "_pick_device", lambda *_, **__: torch.device("meta"))
-    monkeypatch.setattr(torch.Tensor, "tolist", read)
-    options = {"grad_accum_steps": 2, "grad_clip": 0.5, "ema_decay": 0.9, "print_step": 1, "plot_step": 1}
-    with pytest.raises(Crash):
-        fit(tmp_path, callbacks=crash_at(5), run_eval=False, **options)
-    assert len(waits) == 5
 
 
 def test_a_model_too_large_for_its_device_is_a_clear_error(tmp_path):

@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.speech import RATE, assert_same_weights, batch_of, build, final_weights, sing, tiny_config, write_clips
 from TTS.api import load, train
 from TTS.cli import main
 from TTS.errors import ConfigError, InputError
 from TTS.tts.datasets.sequences import Item
+from TTS.tts.models.chunked_loss import CHUNK_ROWS
+from TTS.tts.models.lm_decoding import LlamaDecoding, start_decoding
 from TTS.tts.sampling import Sampling
 from TTS.tts.takes import Prompt
 from TTS.workflows.corpus import checked_corpus
@@ -101,29 +104,122 @@ def test_loss_equals_that_of_the_exported_model_in_transformers(untrained, tmp_p
     torch.testing.assert_close(ours["loss"], total / ours["loss_weight"])
 
 
-@pytest.mark.parametrize("kind", ["gemma2", "phi", "qwen3"])
-def test_scaled_embeddings_capped_logits_and_biases_survive_the_extension(untrained, tmp_path, kind):
+KINDS = {  # each with its own fields, and whether it can be packed
+    "llama": ({"num_key_value_heads": 1}, True),
+    "qwen3": ({}, True),
+    "phi": ({}, True),
+    "granite": ({"logits_scaling": 0.25}, True),
+    "gemma2": ({"final_logit_softcapping": 0.5}, False),
+    "mistral": ({"sliding_window": 8}, False),
+    "lfm2": ({"layer_types": ["conv", "full_attention"]}, False),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_packed_and_chunked_loss_and_gradients_equal_those_of_each_sequence_alone(untrained, monkeypatch, kind):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 2}
+    model, samples = untrained(architecture={"model_type": kind} | sizes | heads | KINDS[kind][0])
+    assert (not model.why_padded) == KINDS[kind][1]
+    monkeypatch.setitem(CHUNK_ROWS, "cpu", 7)
+    examples = model.get_examples(samples[:3], is_eval=True)
+    ours, total = model.train_step(batch_of(model, samples[:3]))[1], 0
+    for item in (examples.load(row, None) for row in range(3)):
+        ids = torch.tensor(item.ids)
+        logits = model.lm(ids[None], use_cache=False).logits[0, item.first_target - 1 : -1]
+        total += torch.nn.functional.cross_entropy(logits, ids[item.first_target :], reduction="sum")
+    losses = ours["loss"], total / ours["loss_weight"]
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*(torch.autograd.grad(3 * loss, model.parameters()) for loss in losses))
+
+
+@pytest.mark.parametrize("kind", ["gemma2", "phi"])
+def test_scaled_embeddings_capped_logits_and_biases_survive_the_export(untrained, tmp_path, kind):
     from transformers import AutoModelForCausalLM
 
     heads = {"num_attention_heads": 2, "num_key_value_heads": 2}
     model, samples = untrained(
         architecture={"model_type": kind, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, **heads}
     )
-    batch = batch_of(model, samples[:2])
-    ours = model(batch["inputs"], batch["scored"])
+    inputs = batch_of(model, samples[:2])["inputs"]
+    ours = model.lm(inputs).logits
     model.export(tmp_path / "export")
-    plain = AutoModelForCausalLM.from_pretrained(tmp_path / "export")(batch["inputs"]).logits
-    torch.testing.assert_close(ours, plain[batch["scored"]], atol=1e-5, rtol=1e-4)
+    assert "lyre" not in (tmp_path / "export/config.json").read_text()
+    plain = AutoModelForCausalLM.from_pretrained(tmp_path / "export")(inputs).logits
+    torch.testing.assert_close(ours, plain, atol=1e-5, rtol=1e-4)
+
+
+def test_no_tensor_of_a_step_is_as_large_as_its_logits(untrained, monkeypatch):
+    model, samples = untrained()
+    batch, sizes = batch_of(model, samples), []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **kwargs or {})
+            sizes.append(result.numel() if torch.is_tensor(result) else 0)
+            return result
+
+    monkeypatch.setitem(CHUNK_ROWS, "cpu", 16)
+    with Watch():
+        model.train_step(batch)[1]["loss"].backward()
+    assert max(sizes) < len(batch["targets"]) * len(model.tokenizer) / 2
+
+
+def test_in_bf16_the_chunked_gradient_follows_float32(untrained):
+    model, samples = untrained(**LORA)
+    batch, trained, found = batch_of(model, samples[:3]), [w for w in model.parameters() if w.requires_grad], []
+    for mixed in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+            loss = model.train_step(batch)[1]["loss"]
+        found.append(torch.cat([part.flatten() for part in torch.autograd.grad(loss, trained)]))
+    assert 0 < (found[0] - found[1]).norm() < 0.05 * found[0].norm()
 
 
 def test_speech_softmax_scores_against_the_new_tokens_alone(untrained):
-    model, samples = untrained()
+    model, samples = untrained(softmax="speech")
     batch, first = batch_of(model, samples[:3]), model.template.first_new_id
-    expected = torch.nn.functional.cross_entropy(
-        model(batch["inputs"], batch["scored"])[:, first:], batch["targets"] - first
-    )
-    model.config.softmax = "speech"
+    logits = model.lm(batch["inputs"]).logits.flatten(0, 1)[batch["scored"], first:]
+    expected = torch.nn.functional.cross_entropy(logits, batch["targets"] - first)
     torch.testing.assert_close(model.train_step(batch)[1]["loss"], expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "is_lean"),
+    [
+        ("llama", {"attention_bias": True, "rope_parameters": {"rope_type": "linear", "factor": 4.0}}, True),
+        ("qwen2", {}, True),
+        ("qwen3", {"head_dim": 6}, True),
+        ("mistral", {}, True),
+        ("mistral", {"sliding_window": 3}, False),
+        ("gemma2", {}, False),
+    ],
+)
+def test_decoding_step_by_step_gives_the_logits_of_each_whole_sequence(untrained, kind, fields, is_lean):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
+    lm = untrained(architecture={"model_type": kind} | sizes | heads | fields)[0].lm.requires_grad_(False)
+    rows = [[5, 6, 7, 8], [9], [3, 4]]
+    inputs = torch.tensor([[0] * (4 - len(row)) + row for row in rows])
+    decoding = start_decoding(lm, inputs > 0, 8)
+    assert isinstance(decoding, LlamaDecoding) == is_lean
+    for step in range(4):
+        expected = torch.stack([lm(torch.tensor([row])).logits[0, -1] for row in rows])
+        torch.testing.assert_close(decoding.next(inputs), expected)
+        if step == 1:
+            decoding.keep(torch.tensor([1, 2]))
+            rows = rows[1:]
+        rows = [[*row, 20 + step + len(row)] for row in rows]
+        inputs = torch.tensor([row[-1:] for row in rows])
+
+
+def test_rows_that_end_early_leave_the_others_as_they_are_alone(untrained):
+    model = untrained(max_frames=12)[0].requires_grad_(False)
+    prompts = [Prompt("do re mi"[: 2 + seed], "", seed) for seed in range(7)]
+    together = model.generate(prompts, Sampling(2.0, repetition_penalty=1.2))
+    assert len({len(take.codes) for take in together}) > 2 and {take.ended for take in together} == {True, False}
+    for prompt, take in zip(prompts, together, strict=True):
+        (alone,) = model.generate([prompt], Sampling(2.0, repetition_penalty=1.2))
+        assert (alone.codes.tolist(), alone.ended) == (take.codes.tolist(), take.ended)
 
 
 def test_cached_batched_generation_equals_a_plain_loop_over_valid_tokens(untrained):

@@ -92,7 +92,7 @@ def test_loss_covers_code_zero_and_every_byte_but_no_padding(tones, tmp_path):
 @given(st.integers(0, 10**6))
 def test_the_monotonic_path_is_the_best_of_all(seed):
     table, costs = np.random.default_rng(seed).normal(size=(2, 5, 4)).astype(np.float32), [0.1, 0.0, 0.7]
-    found = monotonic_path(table, np.array([5, 3]), np.array([4, 3]), costs)
+    found = monotonic_path(torch.from_numpy(table), torch.tensor([5, 3]), torch.tensor([4, 3]), costs)
     for row, (frames, size) in enumerate([(5, 4), (3, 3)]):
         moves = (steps for steps in itertools.product(range(3), repeat=frames - 1) if sum(steps) == size - 1)
         paths = {tuple(np.cumsum([0, *steps])): sum(costs[step] for step in steps) for steps in moves}
@@ -101,7 +101,8 @@ def test_the_monotonic_path_is_the_best_of_all(seed):
 
 
 def test_a_clip_of_far_more_bytes_than_frames_is_still_aligned(tones, tmp_path):
-    places = voice(tones, tmp_path)[0].aligner.search(torch.zeros(1, 4, 50), torch.tensor([4]), torch.tensor([50]))
+    text, padding, codes = torch.zeros(1, 50, 32), torch.zeros(1, 50, dtype=bool), torch.zeros(1, 4, dtype=int)
+    places, _ = voice(tones, tmp_path)[0].aligner(text, padding, codes, torch.tensor([4]), [(4, 50)])
     assert places[0, 0] == 0 and places[0, -1] == 49 and (places.diff() > 0).all()
 
 

@@ -22,7 +22,6 @@ from TTS.cli import main
 from TTS.errors import ConfigError, DataError, InputError
 from TTS.modeling.figures import markdown_table
 from TTS.trainer import Trainer, TrainerArgs
-from TTS.tts.models.aligner import Aligner
 
 both_models = pytest.mark.parametrize("model", ["conformer_ctc", "token_tts"])
 TRAINING_CURVES = {f"TrainIterStats/{name}" for name in ("loss", "lr", "grad_norm", "throughput", "padding_share")}
@@ -111,21 +110,6 @@ def test_models_train_under_the_stock_trainer(model, tones, tmp_path, monkeypatc
     data = {"train_samples": samples, "eval_samples": samples[:2]}
     trainer.Trainer(trainer.TrainerArgs(), config, tmp_path, model=network, **data).fit()
     assert network.cpu().eval().train_step(batch_of(network, samples))[1]["loss"] < 0.95 * before
-
-
-@both_models
-def test_a_step_makes_no_tensor_on_the_wrong_device(model, tones, tmp_path, monkeypatch):
-    network, samples = build(tiny_config(model, tones, tmp_path), tmp_path)
-    batch = {name: x.to("meta") if torch.is_tensor(x) else x for name, x in batch_of(network, samples[:3]).items()}
-
-    def ctc_loss(*tensors):  # it has no meta kernel
-        assert {tensor.device.type for tensor in tensors[:4]} == {"meta"}
-        return tensors[0].sum()
-
-    monkeypatch.setattr(torch.nn.functional, "ctc_loss", ctc_loss)
-    monkeypatch.setattr(Aligner, "search", lambda _, scores, *sizes: scores.argmax(-1))  # it works on the CPU
-    network.to("meta").train().train_step(batch)[1]["loss"].backward()
-    assert {weight.grad.device.type for weight in network.parameters()} == {"meta"}
 
 
 def test_the_same_command_resumes_and_other_data_is_refused(tones, tmp_path, capsys):

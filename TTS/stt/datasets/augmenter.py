@@ -1,5 +1,7 @@
 """What a config's `augment` block does to a training clip."""
 
+from typing import Any
+
 import numpy as np
 
 from TTS.audio.augment import add_noise, coloured_noise, mask_spans, reverberate, room_response
@@ -8,6 +10,7 @@ from TTS.data import Sample
 from TTS.data.recordings import find_recordings
 from TTS.data.scan import MAX_CLIP_S, scan
 from TTS.errors import ConfigError, InputError
+from TTS.modeling.examples import SpeechExamples
 from TTS.stt.configs import BaseSTTConfig
 
 MAX_MASKED_SHARE = 0.2  # of a clip, per mask: one word must not vanish whole
@@ -17,13 +20,19 @@ MAX_RESPONSE_S = 2.0
 class Augmenter:
     def __init__(self, config: BaseSTTConfig) -> None:
         self.augment, self.rate = config.augment, config.audio.sample_rate
-        self.speeds = self.augment.speeds or [1.0]
+        self.speeds = np.array(self.augment.speeds or [1.0])
         self.noise_share = self.augment.noise_share if config.use_noise_augment else 0.0
         self.noises = _recordings(self.augment.noise_path, "noise_path")
         self.rooms = _recordings(self.augment.reverb_path, "reverb_path")
 
-    def draw_speed(self, rng: np.random.Generator) -> float:
-        return self.speeds[rng.integers(len(self.speeds))]
+    def pace(self, chances: Any) -> tuple[Any, Any]:
+        """The playback speed, and the further factor on the length, that each number in [0, 1) stands for."""
+        choice, rest = divmod(chances * len(self.speeds), 1)
+        return self.speeds[np.intp(choice)], 1 + (2 * rest - 1) * self.augment.time_stretch
+
+    def stretches(self, chances: np.ndarray) -> np.ndarray:
+        speeds, factors = self.pace(chances)
+        return factors / speeds
 
     def draw_effects(self, rng: np.random.Generator) -> tuple[bool, bool]:
         """Whether a clip gets reverberation, and noise. With neither, its features can come from the cache."""
@@ -57,6 +66,18 @@ class Augmenter:
         band = round(self.augment.freq_mask_share * features.shape[1])
         features = mask_spans(features, rng, axis=1, count=self.augment.freq_masks, max_width=band)
         return self.mask_time(features, frame_s, rng)
+
+
+class AugmentedExamples(SpeechExamples):
+    """A subclass writes `load_stretched`."""
+
+    augmenter: Augmenter | None  # None for evaluation
+
+    def stretches(self, chances: np.ndarray) -> np.ndarray | float:
+        return self.augmenter.stretches(chances) if self.augmenter else 1.0
+
+    def load(self, index: int, rng: np.random.Generator) -> Any:
+        return self.load_stretched(index, rng, rng.random())
 
 
 def _between(bounds: list[float], rng: np.random.Generator) -> float:

@@ -12,16 +12,19 @@ from torch.nn.utils.rnn import pad_sequence
 from TTS.audio.augment import change_speed, stretch
 from TTS.data import Sample
 from TTS.errors import SampleError
-from TTS.modeling.examples import SpeechExamples, read_wave
+from TTS.modeling.examples import read_wave
 from TTS.stt.configs import BaseSTTConfig, CTCConfig
-from TTS.stt.datasets.augmenter import Augmenter
+from TTS.stt.datasets.augmenter import AugmentedExamples, Augmenter
 from TTS.stt.datasets.dataset import FeatureExtractor, cached_features
-from TTS.text import Vocabulary, clean_text, plain_words
+from TTS.text import Vocabulary
+from TTS.text.cleaners import comparable
+
+KEPT_LABELS = 20_000  # cleaning a text is a fifth of loading its clip; so many take about 20 MB
 
 
 def label_text(sample: Sample, config: BaseSTTConfig) -> str:
     """What the model should write for `sample`."""
-    return plain_words(clean_text(sample.text, config.text_cleaner, sample.language))
+    return comparable(sample.text, config.text_cleaner, sample.language)
 
 
 def frames_needed(label: Sequence[int]) -> int:
@@ -38,7 +41,7 @@ class Item:
     row_clips: int = 1  # how many clips make a row of the batch, if this one is its first
 
 
-class CTCExamples(SpeechExamples):
+class CTCExamples(AugmentedExamples):
     def __init__(
         self,
         config: CTCConfig,
@@ -54,28 +57,36 @@ class CTCExamples(SpeechExamples):
         uses_cache = augmenter and max(augmenter.noise_share, config.augment.reverb_share) < 1
         speeds = sorted({1.0, *(augmenter.speeds if augmenter and uses_cache else ())})
         self.cached = {speed: cached_features(extractor, config.center_each_bin, samples, speed) for speed in speeds}
+        self._labels: dict[int, tuple[str, list[int]]] = {}
         super().__init__(config, samples, self.cached[1.0].lengths * self.frame_s, is_eval)
 
-    def load(self, index: int, rng: np.random.Generator) -> Item:
-        text, augmenter = label_text(self.samples[index], self.config), self.augmenter
-        label = self.vocabulary.encode(text)
+    def load_stretched(self, index: int, rng: np.random.Generator, chance: float) -> Item:
+        (text, label), augmenter = self._label(index), self.augmenter
+        needed = frames_needed(label)
 
         def fits(frames: int) -> bool:
-            return self.output_frames(self.config, frames) >= frames_needed(label)
+            return self.output_frames(self.config, frames) >= needed
 
-        features = self._features(index, augmenter.draw_speed(rng) if augmenter else 1.0, rng)
-        if not fits(len(features)):
-            features = self._features(index, 1.0, rng)
-        if not fits(len(features)):
+        speed, factor = augmenter.pace(chance) if augmenter else (1.0, 1.0)
+        features = self._features(index, speed, rng)
+        if not fits(len(features)) and not fits(len(features := self._features(index, 1.0, rng))):
             raise SampleError(f"{self.name(index)} is too short for its {len(label)} labels.", "too_short_for_ctc")
         if not augmenter:
             return Item(features, label, text)
-        frames = round(len(features) * (1 + rng.uniform(-1, 1) * self.config.augment.time_stretch))
+        frames = round(len(features) * factor)
         if frames != len(features) and fits(frames):
             features = stretch(features, frames)
         second = augmenter.mask(features, self.frame_s, rng) if self.config.consistency else None
         masked, share = augmenter.mask(features, self.frame_s, rng), self.config.augment.join_share
         return Item(masked, label, text, second, int(rng.integers(2, 4)) if share and rng.random() < share else 1)
+
+    def _label(self, index: int) -> tuple[str, list[int]]:
+        if (known := self._labels.get(index)) is None:
+            text = label_text(self.samples[index], self.config)
+            known = text, self.vocabulary.encode(text)
+            if len(self._labels) < KEPT_LABELS:
+                self._labels[index] = known
+        return known
 
     def _features(self, index: int, speed: float, rng: np.random.Generator) -> np.ndarray:
         if self.augmenter and any(effects := self.augmenter.draw_effects(rng)):
@@ -107,7 +118,7 @@ def collate_items(items: Sequence[Item]) -> dict[str, Any]:
         **pad_features([item.features for item in items]),
         **({"extra": pad_sequence(extras, batch_first=True)} if extras else {}),
         "labels": pad_sequence([torch.tensor(item.label) for item in items], batch_first=True),
-        "label_lengths": torch.tensor([len(item.label) for item in items]),
+        "sizes": [(len(item.features), len(item.label)) for item in items],  # a list stays on the host
         "texts": [item.text for item in items],
     }
 

@@ -11,33 +11,33 @@ from torch.nn.utils.rnn import pad_sequence
 from TTS.audio.augment import change_speed
 from TTS.data import Sample
 from TTS.errors import SampleError
-from TTS.modeling.examples import SpeechExamples, read_wave
+from TTS.modeling.examples import read_wave
 from TTS.stt.configs import BaseSTTConfig
-from TTS.stt.datasets.augmenter import Augmenter
+from TTS.stt.datasets.augmenter import AugmentedExamples, Augmenter
 from TTS.stt.datasets.ctc import Item, collate_items, frames_needed, label_text
 from TTS.text import Vocabulary
 
 SHORTEST_S = 0.2  # a shorter clip is padded, or the convolutions would have nothing to span
 
 
-class WaveExamples(SpeechExamples):
+class WaveExamples(AugmentedExamples):
     def __init__(self, config: BaseSTTConfig, samples: Sequence[Sample], seconds: Any, is_eval: bool) -> None:
         super().__init__(config, samples, seconds, is_eval)
         self.config, self.rate = config, config.audio.sample_rate
         self.augmenter = None if is_eval else Augmenter(config)
 
-    def wave(self, index: int, rng: np.random.Generator, shortest: float, longest: float) -> np.ndarray:
+    def wave(self, index: int, rng: np.random.Generator, chance: float, shortest: float, longest: float) -> np.ndarray:
         """A change of speed is left out if it would take the clip's samples outside the bounds."""
         wave = read_wave(self.samples[index], self.config.audio)
         if not self.augmenter:
             return wave
-        changed = change_speed(wave, self.rate, self.augmenter.draw_speed(rng))
+        changed = change_speed(wave, self.rate, self.augmenter.pace(chance)[0])
         wave = changed if shortest <= len(changed) <= longest else wave
         return self.augmenter.apply(wave, self.augmenter.draw_effects(rng), rng)
 
 
 @dataclass(frozen=True)
-class Hearing:
+class Intake:
     """How a wav2vec2-like model takes a waveform."""
 
     extractor: Any
@@ -56,19 +56,19 @@ class Hearing:
 
 class HFCTCExamples(WaveExamples):
     def __init__(
-        self, config: BaseSTTConfig, samples: Sequence[Sample], hearing: Hearing, vocabulary: Vocabulary, is_eval: bool
+        self, config: BaseSTTConfig, samples: Sequence[Sample], intake: Intake, vocabulary: Vocabulary, is_eval: bool
     ) -> None:
         super().__init__(config, samples, [sample.duration_s for sample in samples], is_eval)
-        self.hearing, self.vocabulary = hearing, vocabulary
+        self.intake, self.vocabulary = intake, vocabulary
 
-    def load(self, index: int, rng: np.random.Generator) -> Item:
-        text, stride = label_text(self.samples[index], self.config), self.hearing.stride
+    def load_stretched(self, index: int, rng: np.random.Generator, chance: float) -> Item:
+        text, stride = label_text(self.samples[index], self.config), self.intake.stride
         label = self.vocabulary.encode(text)
-        wave = self.wave(index, rng, (frames_needed(label) + 1) * stride, np.inf)
-        if (frames := self.hearing.frames(len(wave))) < frames_needed(label):
+        wave = self.wave(index, rng, chance, (frames_needed(label) + 1) * stride, np.inf)
+        if (frames := self.intake.frames(len(wave))) < frames_needed(label):
             raise SampleError(f"{self.name(index)} is too short for its {len(label)} labels.", "too_short_for_ctc")
         masked = self.augmenter.mask_time(np.ones(frames), stride / self.rate, rng) == 0 if self.augmenter else None
-        return Item(self.hearing.inputs(wave), label, text, masked)
+        return Item(self.intake.inputs(wave), label, text, masked)
 
     def collate(self, items: Sequence[Item]) -> dict[str, Any]:
         return collate_items(items)
@@ -83,8 +83,11 @@ class WhisperExamples(WaveExamples):
         super().__init__(config, samples, np.full(len(samples), float(extractor.chunk_length)), is_eval)
         self.extractor, self.labels = extractor, labels
 
-    def load(self, index: int, rng: np.random.Generator) -> tuple[np.ndarray, int, int]:
-        wave, hop = self.wave(index, rng, 0, self.extractor.n_samples), self.extractor.hop_length
+    def stretches(self, chances: np.ndarray) -> float:
+        return 1.0
+
+    def load_stretched(self, index: int, rng: np.random.Generator, chance: float) -> tuple[np.ndarray, int, int]:
+        wave, hop = self.wave(index, rng, chance, 0, self.extractor.n_samples), self.extractor.hop_length
         features, frames = whisper_features(self.extractor, wave), max(1, len(wave) // hop)
         if self.augmenter:
             mean = features[:, :frames].mean()

@@ -16,7 +16,7 @@ from TTS.modeling.error_rates import error_rates
 from TTS.modeling.figures import markdown_table
 from TTS.stt.long_form import transcribe_all
 from TTS.stt.transcript import Transcript, Word
-from TTS.text import clean_text, plain_words
+from TTS.text.cleaners import comparable
 
 LOGGED_TRANSCRIPTS = 8
 Audio = str | os.PathLike[str] | np.ndarray
@@ -86,19 +86,24 @@ class Recognizer(SpeechModel):
         numbers["hot_word_weight"] = hot_word_weight
         changes |= {name: value for name, value in numbers.items() if value is not None}
         config = dataclasses.replace(self.config, decoder=dataclasses.replace(self.config.decoder, **changes))
-        config.inference_language = config.inference_language if language is None else language
+        if language is not None:
+            config.inference_language = "" if language == "auto" else language
         self.use_decoder(config, new_ngram=ngram is not None)
         self.config = config
 
     def use_decoder(self, config: Any, *, new_ngram: bool) -> None:
         """Get ready to decode as `config` says, or raise and stay as before."""
 
+    def forget_training(self) -> None:
+        """An export is made to be shared, and `augment` names the folders of noise and rooms."""
+        self.config.augment = type(self.config)().augment
+
     def describe_decoder(self) -> str:
         return "greedy"
 
     def comparable(self, text: str, language: str = "") -> str:
         """A reference or a transcript, as error rates compare it."""
-        return plain_words(clean_text(text, self.config.text_cleaner, language or self.config.inference_language or ""))
+        return comparable(text, self.config.text_cleaner, language or self.config.inference_language or "")
 
     @staticmethod
     def rates(references: Sequence[str], transcripts: Sequence[str]) -> dict[str, float]:

@@ -21,7 +21,8 @@ from TTS.stt.datasets.ctc import frames_needed, label_text
 from TTS.stt.decoding import BeamSearch, greedy_path, path_words
 from TTS.stt.models.base import Recognizer
 from TTS.stt.transcript import Word
-from TTS.text import Vocabulary, clean_text, plain_words
+from TTS.text import Vocabulary
+from TTS.text.cleaners import comparable
 from TTS.text.kneser_ney import estimate
 from TTS.text.ngram import Ngram
 
@@ -96,12 +97,11 @@ class CTCRecognizer(Recognizer):
             self.config.decoder.ngram_path = self.config.decoder.ngram_path and NGRAM_FILE
 
     def ctc_loss(self, log_probs: Tensor, frames: Tensor, labels: Tensor, label_lengths: Tensor) -> Tensor:
-        """Summed over the batch. `log_probs` is [batch, frames, symbols]."""
+        """Summed over the batch. `log_probs` is [batch, frames, symbols]; torch reads both lengths on the host."""
         scored = torch.full_like(frames, log_probs.shape[1]) if self.config.loss_masking is False else frames
         device = "cpu" if log_probs.device.type == "mps" else log_probs.device  # MPS has no CTC kernel
-        inputs = [tensor.to(device) for tensor in (log_probs.transpose(0, 1), labels, scored, label_lengths)]
-        total = F.ctc_loss(inputs[0], inputs[1], inputs[2], inputs[3], self.vocabulary.blank_id, "sum")
-        return total.to(log_probs.device)
+        inputs = log_probs.transpose(0, 1).to(device), labels.to(device)
+        return F.ctc_loss(*inputs, scored, label_lengths, self.vocabulary.blank_id, "sum").to(log_probs.device)
 
     def eval_step(self, batch: dict[str, Any], criterion: Any = None, optimizer_idx: int | None = None) -> Any:
         """`train_step` must give "log_probs" and "frames" among its outputs."""
@@ -152,7 +152,7 @@ def _fitting_ngram(path: str, vocabulary: Vocabulary) -> Ngram:
 def _hot_words(config: Any, vocabulary: Vocabulary) -> set[str]:
     phrases = set()
     for phrase in config.decoder.hot_words:
-        text = plain_words(clean_text(phrase, config.text_cleaner, config.inference_language or ""))
+        text = comparable(phrase, config.text_cleaner, config.inference_language or "")
         if not text or vocabulary.unknown(text):
             cause = f"lacks {', '.join(map(repr, sorted(vocabulary.unknown(text))))}" if text else "has no such signs"
             raise InputError(f"The hot word {phrase!r} can't be written: the model's vocabulary {cause}. Respell it.")

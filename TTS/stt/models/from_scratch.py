@@ -94,16 +94,17 @@ class CTCModel(CTCRecognizer):
         features, views = batch["features"], 1
         if "extra" in batch:
             features, views = torch.cat([features, batch["extra"]]), 2
-        lengths, labels, label_lengths = (torch.cat([batch[n]] * views) for n in ("lengths", "labels", "label_lengths"))
-        frames, symbols = self.output_frames(self.config, lengths), label_lengths.sum()
+        lengths, labels = (torch.cat([batch[name]] * views) for name in ("lengths", "labels"))
+        sizes, label_lengths = torch.tensor(batch["sizes"] * views).T.contiguous()
+        frames, symbols = self.output_frames(self.config, sizes), int(label_lengths.sum())
         scores = self.weighted_logits(features, lengths) if self.training else [(1.0, self(features, lengths))]
         scores = [(share, logits.float().log_softmax(-1)) for share, logits in scores]
         total = sum(share * self.ctc_loss(log_probs, frames, labels, label_lengths) for share, log_probs in scores)
         log_probs = scores[0][1]
         if views == 2:
-            total = total + self.config.consistency * _disagreement(log_probs, frames)
+            total = total + self.config.consistency * _disagreement(log_probs, self.output_frames(self.config, lengths))
         outputs = {"log_probs": log_probs.detach(), "frames": frames}
-        return outputs, {"loss": total / symbols, "loss_weight": batch["label_lengths"].sum()}
+        return outputs, {"loss": total / symbols, "loss_weight": symbols // views}
 
     def score_waves(self, waves: Sequence[np.ndarray]) -> list[np.ndarray]:
         conditioned = (condition(wave, self.config.audio) for wave in waves)
@@ -115,6 +116,7 @@ class CTCModel(CTCRecognizer):
     def export(self, folder: Path, *, int8: bool = False) -> None:
         write_onnx(self, folder, int8=int8)
         self.export_ngram(folder)
+        self.forget_training()
 
     @classmethod
     def from_export(cls, config: Any, folder: Path) -> OnnxCTC:

@@ -1,6 +1,7 @@
 """wav2vec2 and its kin (HuBERT, WavLM, data2vec, XLS-R, w2v-BERT), through transformers."""
 
 import dataclasses
+import functools
 import json
 import logging
 from collections.abc import Sequence
@@ -16,16 +17,17 @@ from TTS.audio.waveform import condition
 from TTS.data import Corpus, Problem, Sample
 from TTS.errors import ConfigError, InputError
 from TTS.modeling.blocks import padding_mask
-from TTS.modeling.hub import from_hub, has_file
+from TTS.modeling.hub import has_file
 from TTS.modeling.lora import LoraConfig
 from TTS.modeling.sizing import Facts
 from TTS.stt.configs import HFCTCConfig
 from TTS.stt.datasets.ctc import label_text, pad_features
-from TTS.stt.datasets.waves import Hearing, HFCTCExamples
+from TTS.stt.datasets.waves import HFCTCExamples, Intake
 from TTS.stt.models.base import require_audio
 from TTS.stt.models.ctc import CTCRecognizer, label_problems
 from TTS.stt.models.pretrained import Pretrained
 from TTS.text import Vocabulary
+from TTS.utils.hub import from_hub
 
 logger = logging.getLogger(__name__)
 
@@ -42,15 +44,15 @@ class Parts(NamedTuple):
         known = self.tokenizer.get_vocab() if self.tokenizer else {}
         return {symbol: index for symbol, index in sorted(known.items()) if index < self.shape.vocab_size}
 
-    def hearing(self) -> Hearing:
+    def intake(self) -> Intake:
         from transformers import AutoModelForCTC
 
         with torch.device("meta"):
             count = AutoModelForCTC.from_config(self.shape, trust_remote_code=False)._get_feat_extract_output_lengths
         rate = self.extractor.sampling_rate
-        one, two = (len(Hearing(self.extractor, 1).inputs(np.sin(np.arange(n * rate)))) for n in (1, 2))
+        one, two = (len(Intake(self.extractor, 1).inputs(np.sin(np.arange(n * rate)))) for n in (1, 2))
         few, many = count(torch.tensor([one, one + 1000 * (two - one)])).tolist()
-        return Hearing(self.extractor, round(1000 * rate / (many - few)))
+        return Intake(self.extractor, round(1000 * rate / (many - few)))
 
 
 class HFCTC(Pretrained, CTCRecognizer):
@@ -61,12 +63,13 @@ class HFCTC(Pretrained, CTCRecognizer):
     def __init__(self, config: HFCTCConfig, run: Path | None = None, *, trained: bool = False) -> None:
         super().__init__(config, run)
         parts = self.parts(config, self.source(config, run))
-        self.hearing = parts.hearing()
-        self.frame_s = self.hearing.stride / config.audio.sample_rate
+        self.intake = parts.intake()
+        self.frame_s = self.intake.stride / config.audio.sample_rate
         self.net = self.build_net(parts.shape, run, trained)
         body, lacked = self.net.base_model, getattr(self.net, "lacked", [])
         if any(key.endswith("masked_spec_embed") for key in lacked):  # transformers leaves it as whatever memory held
             nn.init.zeros_(body.masked_spec_embed)
+        body._mask_hidden_states = functools.partial(_masked, body)
         self._fit_head({} if "lm_head.weight" in lacked else parts.symbols)
         if hasattr(self.net, "freeze_feature_encoder"):  # w2v-BERT takes spectrograms, and has none
             if config.freeze_feature_encoder:
@@ -137,7 +140,7 @@ class HFCTC(Pretrained, CTCRecognizer):
     def forward(self, inputs: Tensor, lengths: Tensor, masked: Tensor | None = None) -> Tensor:  # type: ignore[override]
         """Models such as wav2vec2-base were trained on bare zero padding, and an attention mask makes them worse."""
         size = inputs.shape[1]
-        visible = (~padding_mask(lengths, size)).long() if self.hearing.extractor.return_attention_mask else None
+        visible = (~padding_mask(lengths, size)).long() if self.intake.extractor.return_attention_mask else None
         if masked is not None:  # it covers the frames of the encoder, which an adapter may thin out afterwards
             thinned = {"add_adapter": False} if getattr(self.net.config, "add_adapter", False) else {}
             frames, own = (int(self.net._get_feat_extract_output_lengths(size, **how)) for how in (thinned, {}))
@@ -148,20 +151,21 @@ class HFCTC(Pretrained, CTCRecognizer):
 
     def train_step(self, batch: dict[str, Any], criterion: Any = None, optimizer_idx: int | None = None) -> Any:
         log_probs = self(batch["features"], batch["lengths"], batch.get("extra")).float().log_softmax(-1)
-        frames, symbols = self.net._get_feat_extract_output_lengths(batch["lengths"]), batch["label_lengths"].sum()
-        total = self.ctc_loss(log_probs, frames.long(), batch["labels"], batch["label_lengths"])
+        sizes, label_lengths = torch.tensor(batch["sizes"]).T.contiguous()
+        frames, symbols = self.net._get_feat_extract_output_lengths(sizes), int(label_lengths.sum())
+        total = self.ctc_loss(log_probs, frames.long(), batch["labels"], label_lengths)
         return {"log_probs": log_probs.detach(), "frames": frames}, {"loss": total / symbols, "loss_weight": symbols}
 
     def score_waves(self, waves: Sequence[np.ndarray]) -> list[np.ndarray]:
-        if len(waves) > 1 and not self.hearing.extractor.return_attention_mask:  # padding would change what it hears
+        if len(waves) > 1 and not self.intake.extractor.return_attention_mask:  # padding would change what it hears
             return [self.score_waves([wave])[0] for wave in waves]
-        batch = pad_features([self.hearing.inputs(condition(wave, self.config.audio)) for wave in waves])
+        batch = pad_features([self.intake.inputs(condition(wave, self.config.audio)) for wave in waves])
         logits = self(batch["features"].to(self.device), batch["lengths"].to(self.device))
         frames = self.net._get_feat_extract_output_lengths(batch["lengths"]).tolist()
         return [rows[:count] for rows, count in zip(logits.log_softmax(-1).cpu().numpy(), frames, strict=True)]
 
     def get_examples(self, samples: Sequence[Sample], *, is_eval: bool) -> HFCTCExamples:
-        return HFCTCExamples(self.config, samples, self.hearing, self.vocabulary, is_eval)
+        return HFCTCExamples(self.config, samples, self.intake, self.vocabulary, is_eval)
 
     @classmethod
     def review(cls, config: HFCTCConfig, corpus: Corpus, origin: Path | None) -> list[Problem]:
@@ -170,8 +174,8 @@ class HFCTC(Pretrained, CTCRecognizer):
         if config.vocabulary is None:
             known = cls.inherited(config, origin, "vocabulary") or parts.symbols
             config.vocabulary = _extended(known, [label_text(sample, config) for sample in corpus.train])
-        hearing, rate = parts.hearing(), config.audio.sample_rate
-        frames = [hearing.frames(int((sample.duration_s or 0) * rate)) for sample in samples]
+        intake, rate = parts.intake(), config.audio.sample_rate
+        frames = [intake.frames(int((sample.duration_s or 0) * rate)) for sample in samples]
         return list(label_problems(config, samples, frames, "Check the text."))
 
     @classmethod
@@ -190,7 +194,7 @@ class HFCTC(Pretrained, CTCRecognizer):
 
         super().export(folder, int8=int8)
         self.export_ngram(folder)
-        self.hearing.extractor.save_pretrained(folder)
+        self.intake.extractor.save_pretrained(folder)
         names = {index: symbol for symbol, index in self.vocabulary.symbols.items()}
         symbols = {names.get(index, f"<unused{index}>"): index for index in range(len(self.vocabulary))}
         (folder / "vocab.json").write_text(json.dumps(symbols, ensure_ascii=False), encoding="utf-8")
@@ -204,6 +208,13 @@ class HFCTC(Pretrained, CTCRecognizer):
     def suggest(cls, facts: Facts) -> dict[str, Any]:
         frozen = {} if facts.gpu_memory_gb else {"frozen_layers": 6}
         return {"base_model": HFCTCConfig.base_model, **frozen, **cls.fine_tuning(facts, 1.5e-4 if frozen else 5e-5)}
+
+
+def _masked(body: Any, states: Tensor, mask_time_indices: Tensor | None = None, **_: Any) -> Tensor:
+    """As transformers masks frames, but its indexing would wait for a GPU to count them."""
+    if mask_time_indices is None:
+        return states
+    return torch.where(mask_time_indices[..., None], body.masked_spec_embed.to(states.dtype), states)
 
 
 def _extended(symbols: dict[str, int], texts: Sequence[str]) -> dict[str, int]:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from TTS.audio.spectrogram import MIN_AMPLITUDE
 from TTS.audio.waveform import PEAK
-from TTS.errors import InputError, RunError
+from TTS.errors import InputError, RunError, needs_packages
 from TTS.modeling.blocks import padding_mask
 from TTS.stt.datasets.ctc import pad_features
 from TTS.stt.datasets.dataset import FeatureExtractor
@@ -192,7 +192,5 @@ def _run(session: Any, waves: Sequence[np.ndarray]) -> list[np.ndarray]:
 
 
 def _extra(module: str) -> Any:
-    try:
+    with needs_packages("ONNX", "onnx", "onnxruntime"):
         return importlib.import_module(module)
-    except ImportError as error:
-        raise InputError(f'ONNX needs {error.name}. In the checkout, run: pip install ".[onnx]"') from error

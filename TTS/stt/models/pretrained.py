@@ -12,11 +12,13 @@ from torch import nn
 from TTS.config.syntax import read_json
 from TTS.data import Corpus
 from TTS.errors import ConfigError, InputError
-from TTS.modeling.hub import ORIGIN_FILE, base_folder, from_hub, locate_base, pretrained_model
+from TTS.modeling.blocks import Dropout
+from TTS.modeling.hub import ORIGIN_FILE, base_folder, locate_base
 from TTS.modeling.lora import FrozenWeights, LoraConfig, add_lora, merge_lora
 from TTS.modeling.sizing import Facts, schedule
 from TTS.stt.models.base import Recognizer
 from TTS.utils.atomic import write_text
+from TTS.utils.hub import from_hub, pretrained_model
 
 FOLDER = "pretrained"  # in a run: the base model's files, but for its weights
 
@@ -103,6 +105,9 @@ class Pretrained(Recognizer):
             self.net.base_model.requires_grad_(False)
             self.frozen = FrozenWeights(self.net.base_model, f"base_model: {self.base(run)}")
             add_lora(self.adapted(), self.lora())
+        for module in self.net.modules():
+            if type(module) is nn.Dropout:
+                module.__class__ = Dropout  # the same, and faster on a CPU
         self.train()
 
     def pretrained_keys(self) -> set[str]:
@@ -131,6 +136,7 @@ class Pretrained(Recognizer):
         self.net.config._name_or_path = ""  # an export is made to be shared, so it doesn't tell where anything lay
         self.net.save_pretrained(folder)
         self.config.base_model, self.config.lora = "", LoraConfig()
+        self.forget_training()
 
     @classmethod
     def from_export(cls, config: Any, folder: Path) -> Self:

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from TTS.audio.waveform import condition, sounding_part
 from TTS.data import Corpus, Problem, Sample
 from TTS.errors import ConfigError
-from TTS.modeling.hub import from_hub
 from TTS.modeling.sizing import Facts
 from TTS.stt.configs import WhisperConfig
 from TTS.stt.datasets.waves import WhisperExamples, whisper_features
@@ -22,6 +21,7 @@ from TTS.stt.models.pretrained import FOLDER, Pretrained
 from TTS.stt.models.whisper_timing import recorded_attention, timed_words
 from TTS.stt.models.whisper_tokens import Parts, complete_generation, without_loop
 from TTS.stt.transcript import Word
+from TTS.utils.hub import from_hub
 
 FRAMES_PER_S = 50  # of the encoder
 MAX_TOKENS_PER_S = 30  # the fastest speech in the costliest script; a model that loops is cut off there
@@ -66,7 +66,9 @@ class Whisper(Pretrained):
 
     def forward(self, states: Tensor, inputs: Tensor) -> Tensor:  # type: ignore[override]
         """The decoder's states for `inputs`, given the encoder's. Padding on the right needs no mask."""
-        return self.net.model.decoder(input_ids=inputs, encoder_hidden_states=states, use_cache=False)[0]
+        # Left to build the causal mask, transformers waits for a GPU to tell whether the positions are packed.
+        causal = states.new_full((1, 1, inputs.shape[1], inputs.shape[1]), -torch.inf).triu(1)
+        return self.net.model.decoder(inputs, attention_mask=causal, encoder_hidden_states=states, use_cache=False)[0]
 
     def train_step(self, batch: dict[str, Any], criterion: Any = None, optimizer_idx: int | None = None) -> Any:
         states = self.net.model.encoder(batch["features"])[0]
@@ -159,7 +161,7 @@ class Whisper(Pretrained):
         return self.window_s / 4  # so that 8 whole windows share the decoder's steps
 
     def set_decoder(self, *, language: str | None = None, **settings: Any) -> None:
-        code = language and self.tokens.language_code(language)
+        code = "" if language == "auto" else language and self.tokens.language_code(language)
         super().set_decoder(language=code if self.config.task == "transcribe" else None, **settings)
         self.config.language = self.config.language if code is None else code
 

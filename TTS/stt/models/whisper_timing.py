@@ -59,7 +59,7 @@ def timed_words(
     """`attention` has a row per token, and one for the end. Times count from `lead_s` before `wave`."""
     tokens, frames = attention.shape
     costs = [0.0, 0.0] + [1.0] * (tokens // (frames - 1))
-    path = monotonic_path(attention.T[None], np.array([frames]), np.array([tokens]), costs)[0]
+    path = monotonic_path(torch.tensor(attention.T[None]), torch.tensor([frames]), torch.tensor([tokens]), costs)[0]
     starts_s, symbols, first = (np.searchsorted(path, np.arange(tokens)) * FRAME_S).tolist(), [], 0
     for text, count in pieces:
         sure = min(probabilities[first : first + count]) if any(map(str.isalnum, text)) else 1.0

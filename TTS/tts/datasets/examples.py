@@ -33,7 +33,9 @@ class TokenExamples(SpeechExamples):
         return item | {"speaker": self.speaker_ids[sample.speaker]}
 
     def collate(self, items: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        sizes = [(item["n_tokens"] // self.codes.num_codebooks, item["text_len"]) for item in items]
         return collate_fn(items) | {
             "speakers": torch.tensor([item["speaker"] for item in items]),
-            "lengths": torch.tensor([item["n_tokens"] // self.codes.num_codebooks for item in items]),
+            "lengths": torch.tensor([frames for frames, _ in sizes]),
+            "sizes": sizes,  # a list stays on the host
         }

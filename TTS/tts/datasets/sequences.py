@@ -120,5 +120,12 @@ class SequenceExamples(SpeechExamples):
         lengths = torch.tensor([len(item.ids) for item in items])
         # By position, never by id: the pad token may be the end token, which carries loss.
         following = torch.arange(1, ids.shape[1])
-        scored = (following >= torch.tensor([[item.first_target] for item in items])) & (following < lengths[:, None])
-        return {"inputs": ids[:, :-1], "scored": scored, "targets": ids[:, 1:][scored], "lengths": lengths}
+        real = following < lengths[:, None]
+        scored = real & (following >= torch.tensor([[item.first_target] for item in items]))
+        return {
+            "inputs": ids[:, :-1],
+            "real": real.flatten().nonzero()[:, 0],  # positions, not masks: a GPU would have to be waited for to count
+            "scored": scored.flatten().nonzero()[:, 0],
+            "targets": ids[:, 1:][scored],
+            "lengths": lengths,
+        }

@@ -1,8 +1,8 @@
 """Which byte of its text each frame of a training clip speaks."""
 
 import math
+from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -31,19 +31,22 @@ class Aligner(nn.Module):
             max(2, math.ceil(FASTEST_PACE / frames_per_byte)),
         )
 
-    def forward(self, text: Tensor, padding: Tensor, codes: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """For embedded `text` and `codes` of [batch, frames]: each frame's byte, and its log-probability there."""
+    def forward(
+        self, text: Tensor, padding: Tensor, codes: Tensor, frames: Tensor, sizes: Sequence[tuple[int, int]]
+    ) -> tuple[Tensor, Tensor]:
+        """For embedded `text` and `codes` of [batch, frames]: each frame's byte, and its log-probability there.
+
+        `sizes` holds each clip's frames and bytes again, as numbers that need no wait for the device.
+        """
         logits = self.norm(text + self.context(text, padding)) @ self.codes()[0].T
         scores = logits.float().log_softmax(-1).gather(2, codes[:, None].expand(-1, text.shape[1], -1)).mT
-        places = self.search(scores.detach(), frames, (~padding).sum(1))
+        fastest = max(math.ceil(size / max(count - 1, 1)) for count, size in sizes)  # in bytes per frame
+        places = self.search(scores.detach(), frames, (~padding).sum(1), max(self.max_advance, fastest))
         return places, scores.gather(2, places[..., None])[..., 0]
 
-    def search(self, scores: Tensor, frames: Tensor, sizes: Tensor) -> Tensor:
-        """The search is a loop over frames, which a CPU does faster than a GPU."""
+    def search(self, scores: Tensor, frames: Tensor, sizes: Tensor, reach: int) -> Tensor:
         spoken = (torch.arange(scores.shape[1], device=scores.device) + 0.5) / frames[:, None]
         read = (torch.arange(scores.shape[2], device=scores.device) + 0.5) / sizes[:, None]
         scores = scores.nan_to_num() - ((spoken[:, :, None] - read[:, None]) / STRAY_SHARE).square() / 2
-        counts, lengths = frames.cpu().numpy(), sizes.cpu().numpy()
-        reach = max(self.max_advance, int(np.ceil(lengths / np.maximum(counts - 1, 1)).max()))  # for any clip's pace
         costs = [SKIP_COST * max(0, move - 1) + 100 * max(0, move - self.max_advance) for move in range(reach + 1)]
-        return torch.from_numpy(monotonic_path(scores.cpu().numpy(), counts, lengths, costs)).to(scores.device)
+        return monotonic_path(scores, frames, sizes, costs)

@@ -26,10 +26,11 @@ from TTS.modeling.figures import heatmap, markdown_table
 from TTS.modeling.identity import model_identity
 from TTS.modeling.sizing import audio_block
 from TTS.text import clean_text, plain_words
+from TTS.trainer import Examples
 from TTS.tts.codec_choice import choose_codec
 from TTS.tts.configs import BaseTTSConfig
 from TTS.tts.datasets.codes import fit_codec, token_problems
-from TTS.tts.datasets.examples import spoken_text
+from TTS.tts.datasets.examples import TokenExamples, spoken_text
 from TTS.tts.hearings import TARGETS, Hearings
 from TTS.tts.judging import Judge
 from TTS.tts.reading import Reading, plan, read, scripts
@@ -48,7 +49,7 @@ def expected_frames(sample: Sample, codec: Codec) -> int:
 
 
 class Voice(SpeechModel):
-    """A subclass writes `get_examples`, `train_step` and `generate`."""
+    """A subclass writes `train_step` and `generate`."""
 
     takes_prompts: ClassVar[bool] = False  # a description or a recording can stand in for a speaker
     fixed_timing: ClassVar[bool] = False  # the text and the speaker decide a take's length, whatever the seed
@@ -66,6 +67,13 @@ class Voice(SpeechModel):
     @abstractmethod
     def generate(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Take]:
         """Return at least one frame per prompt. A take depends on its own prompt alone."""
+
+    def get_examples(self, samples: Sequence[Sample], *, is_eval: bool) -> Examples:
+        return TokenExamples(self.config, samples, self.codec, is_eval)
+
+    @classmethod
+    def judge_of(cls, config: BaseTTSConfig) -> Any:
+        return config.judge if config.judge.model else None
 
     @classmethod
     def review(cls, config: BaseTTSConfig, corpus: Corpus, origin: Path | None) -> list[Problem]:

@@ -5,7 +5,7 @@ frozen, and so that scoring speech alone skips the text rows.
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -34,8 +34,11 @@ class SplitEmbedding(nn.Module):
 
 class SplitHead(SplitEmbedding):
     speech_only = False
+    stand_in: Callable[[Tensor], Tensor] | None = None
 
     def forward(self, states: Tensor) -> Tensor:
+        if self.stand_in:
+            return self.stand_in(states)
         return self.speech(states) if self.speech_only else torch.cat([self.text(states), self.speech(states)], dim=-1)
 
 
@@ -99,6 +102,43 @@ def speech_only(lm: Any, enabled: bool = True) -> Iterator[int]:
         yield head.boundary if enabled else 0
     finally:
         head.speech_only = False
+
+
+def _with_head(lm: Any, stand_in: Callable[[Tensor], Tensor], **arguments: Any) -> Tensor:
+    head = lm.get_output_embeddings()
+    head.stand_in = stand_in
+    try:
+        return lm(**arguments, use_cache=False).logits
+    finally:
+        head.stand_in = None
+
+
+def final_states(lm: Any, **arguments: Any) -> Tensor:
+    """What the model hands to its output layer, [positions of all rows, width]. No logits are computed."""
+    seen = []
+
+    def note(states: Tensor) -> Tensor:
+        seen.append(states)
+        return states[..., :1].detach().clone()
+
+    _with_head(lm, note, **arguments)
+    return seen[0].flatten(0, -2)
+
+
+@torch.no_grad()
+def logit_rule(lm: Any) -> tuple[float, float | None]:
+    """The factor that the model puts on its output layer's logits, and the cap that it then squashes them to.
+
+    Each family names these differently, so they are measured.
+    """
+    given = torch.tensor([2.0**-10, 2.0**20, -30.0, -3.0, 1.0, 10.0, 100.0])
+    found = _with_head(lm, lambda _: given.clone()[None, None], input_ids=torch.zeros(1, 1, dtype=torch.long)).flatten()
+    scale = float(f"{found[0] / given[0]:.6g}")
+    cap = float(found[1]) if found[1] < scale * given[1] / 2 else None
+    expected = cap * torch.tanh(scale * given / cap) if cap else scale * given
+    if found.shape != given.shape or not torch.allclose(found, expected, rtol=1e-4):
+        raise ConfigError(f"base_model: {type(lm).__name__} changes its logits by more than a factor and a tanh.")
+    return scale, cap
 
 
 def _holding(layer: Any, weight: Any, bias: Any = None) -> Any:

@@ -10,11 +10,12 @@ import torch
 
 from TTS.codecs import Codec
 from TTS.errors import ConfigError, did_you_mean
-from TTS.modeling.hub import ORIGIN_FILE, base_folder, from_hub, pretrained_model
+from TTS.modeling.hub import ORIGIN_FILE, base_folder
 from TTS.text import build_tokenizer
 from TTS.text.tokenizer import save_tokenizer
 from TTS.tts.configs import SpeechLMConfig
 from TTS.utils.atomic import write_text
+from TTS.utils.hub import from_hub, pretrained_model
 
 FOLDER = "language_model"  # in a run: the extended tokenizer, and the model's config.json
 DEFAULT_CONTEXT = 4096  # for a model with no limit of its own

@@ -1,6 +1,8 @@
 """A pretrained language model that continues a text prompt with codec tokens."""
 
 import dataclasses
+import itertools
+import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,9 +27,14 @@ from TTS.tts.datasets.examples import spoken_text
 from TTS.tts.datasets.sequences import SequenceExamples, Template, voice_description
 from TTS.tts.models import language_model
 from TTS.tts.models.base import Voice, expected_frames
-from TTS.tts.models.extended_lm import extend, join, speech_only, start_rows
+from TTS.tts.models.chunked_loss import chunked_cross_entropy
+from TTS.tts.models.extended_lm import extend, final_states, join, logit_rule, speech_only, start_rows
+from TTS.tts.models.lm_decoding import start_decoding
+from TTS.tts.models.packing import enable_packing, packed_arguments
 from TTS.tts.sampling import Sampling, pick, uniform_draws
-from TTS.tts.takes import Endings, Prompt, Take
+from TTS.tts.takes import Prompt, Take
+
+logger = logging.getLogger(__name__)
 
 SOUND_SHARE = 0.8  # of a new row's variance follows the code's sound; the rest is random, to keep rows apart
 
@@ -51,7 +58,14 @@ class SpeechLM(Voice):
         extend(self.lm, boundary, len(tokenizer), keep_rows=knows_speech)
         if not (trained or knows_speech):
             start_rows(self.lm, self._directions())
+        self.logit_rule = logit_rule(self.lm.eval())
+        self.why_padded = enable_packing(self.lm, config.max_context or 0)
         self.train()
+
+    def on_init_end(self, trainer: Any) -> None:
+        super().on_init_end(trainer)
+        if self.why_padded:
+            logger.info("This language model trains on padded batches, not packed ones: %s.", self.why_padded)
 
     def _knows_speech(self, base: str) -> bool:
         """Whether the base is a speech model already, such as an export, whose rows are to be kept."""
@@ -71,27 +85,29 @@ class SpeechLM(Voice):
             directions[index] = math.sqrt(SOUND_SHARE) * sounds + math.sqrt(1 - SOUND_SHARE) * directions[index]
         return directions
 
-    def forward(self, inputs: Tensor, scored: Tensor) -> Tensor:  # type: ignore[override]
-        """Logits for the True positions of `scored` alone, [count, tokens]. Padding on the right needs no mask."""
-        logits = self.lm(input_ids=inputs, logits_to_keep=scored, use_cache=False).logits
-        return logits[scored] if logits.ndim == 3 else logits  # a few models score every position regardless
+    def forward(self, inputs: Tensor, real: Tensor, scored: Tensor) -> Tensor:  # type: ignore[override]
+        """The last states at `scored`, [count, width]. That and `real` are positions in `inputs`, row by row."""
+        if self.why_padded:  # padding on the right needs no mask
+            return final_states(self.lm, input_ids=inputs).index_select(0, scored)
+        states = final_states(self.lm, **packed_arguments(inputs, real))
+        return states.index_select(0, torch.searchsorted(real, scored))
 
     def train_step(self, batch: dict[str, Any], criterion: Any = None, optimizer_idx: int | None = None) -> Any:
-        with speech_only(self.lm, self.config.softmax == "speech") as first_id:
-            logits = self(batch["inputs"], batch["scored"])
-        loss = F.cross_entropy(logits.float(), batch["targets"] - first_id)
-        return {}, {"loss": loss, "loss_weight": len(batch["targets"])}
+        states, head = self(batch["inputs"], batch["real"], batch["scored"]), self.lm.get_output_embeddings()
+        parts, first_id = (
+            ([head.speech], head.boundary) if self.config.softmax == "speech" else ([head.text, head.speech], 0)
+        )
+        loss = chunked_cross_entropy(states, parts, batch["targets"] - first_id, *self.logit_rule)
+        return {}, {"loss": loss, "loss_weight": len(states)}
 
     def generate(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[Take]:
-        device, books, size = self.device, self.codec.num_codebooks, self.codec.codebook_size
-        template, rows = self.template, torch.arange(len(prompts), device=self.device)
+        device, books, size, template = self.device, self.codec.num_codebooks, self.codec.codebook_size, self.template
         openings = [self._opening(prompt) for prompt in prompts]
         limits = [self._frame_limit(prompt, len(ids)) for prompt, ids in zip(prompts, openings, strict=True)]
-        draws = uniform_draws([prompt.seed for prompt in prompts], limits, books).to(device)
-        inputs = pad_sequence(list(map(torch.tensor, openings)), True, padding_side="left").to(device)
-        sizes = torch.tensor([[len(ids)] for ids in openings], device=device)
-        positions = torch.arange(-inputs.shape[1], 0, device=device) + sizes
-        visible, positions = positions >= 0, positions.clamp(min=0)
+        draws = uniform_draws([prompt.seed for prompt in prompts], limits, books).transpose(0, 1).to(device)
+        inputs = pad_sequence(list(map(torch.tensor, openings)), True, -1, padding_side="left").to(device)
+        decoding = start_decoding(self.lm, inputs >= 0, inputs.shape[1] + max(limits) * books)
+        inputs = inputs.clamp(min=0)
 
         # At each step the choice is one codebook's codes, and after them the end.
         choices = torch.from_numpy(np.pad(template.ids, ((0, 0), (0, 1)), constant_values=template.tokens.speech_end))
@@ -100,32 +116,26 @@ class SpeechLM(Voice):
         for row, prompt in enumerate(prompts):
             if prompt.lead_codes is not None:
                 said[row, torch.arange(books), torch.from_numpy(prompt.lead_codes)] = True
-        cache, codes, endings = None, [], Endings(limits, device)
+        speaking, drawn = list(range(len(prompts))), [list[int]() for _ in prompts]
         with speech_only(self.lm) as first_id:
-            for step in range(len(draws) * books):
+            for step in itertools.count():
                 frame, book = divmod(step, books)
-                output = self.lm(
-                    input_ids=inputs,
-                    attention_mask=visible.long(),
-                    position_ids=positions,
-                    cache=cache,
-                    use_cache=True,
-                    logits_to_keep=1,
-                )
                 count = size + (book == 0 and frame > 0)
-                logits = output.logits[:, -1, choices[book, :count] - first_id]
-                code = pick(logits, sampling, draws[frame, :, book], said[:, book, :count])
-                if endings.all_over(frame, code == size):
+                logits = decoding.next(inputs).index_select(1, choices[book, :count] - first_id)
+                code = pick(logits, sampling, draws[:, frame, book], said[:, book, :count])
+                said[:, book].scatter_(1, code[:, None], True)
+                inputs = choices[book, code, None]
+                for row, value in zip(speaking, code.tolist(), strict=True):
+                    drawn[row].append(value)
+                kept = [at for at, row in enumerate(speaking) if drawn[row][-1] != size and frame < limits[row]]
+                if not kept:
                     break
-                codes.append(code % size)
-                said[rows, book, codes[-1]] = True
-                cache, inputs, visible = (
-                    output.cache,
-                    choices[book, codes[-1], None],
-                    F.pad(visible, (0, 1), value=True),
-                )
-                positions = (positions[:, -1:] + 1).clamp(max=self.config.max_context - 1)
-        return endings.cut(torch.stack(codes, dim=1).unflatten(1, (-1, books)))
+                if len(kept) < len(speaking):  # a row that is over leaves the batch
+                    speaking, index = [speaking[at] for at in kept], torch.tensor(kept, device=device)
+                    inputs, said, draws = inputs[index], said[index], draws[index]
+                    decoding.keep(index)
+        # Each row's last draw is its end, or a code past its limit.
+        return [Take(np.reshape(row[:-1], (-1, books)), ended=row[-1] == size) for row in drawn]
 
     def _opening(self, prompt: Prompt) -> list[int]:
         """A cloned voice's transcript goes before the text, and its codes after the start of speech."""

@@ -6,7 +6,6 @@ and the take ends with its text. In training, a small aligner finds which frames
 """
 
 import logging
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,14 +17,15 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from TTS.codecs import Codec
-from TTS.data import Corpus, Problem, Sample
+from TTS.data import Corpus, Problem
 from TTS.errors import InputError
 from TTS.modeling.blocks import Convolution, Dropout, FeedForward, KVCache, Rotary, SelfAttention, padding_mask
 from TTS.modeling.figures import heatmap
 from TTS.modeling.sizing import Facts, voice_audio_block, voice_schedule
 from TTS.text import plain_words
+from TTS.text.characters import without_accents
 from TTS.tts.configs import TokenTTSConfig
-from TTS.tts.datasets.examples import TokenExamples, spoken_text
+from TTS.tts.datasets.examples import spoken_text
 from TTS.tts.models.aligner import Aligner
 from TTS.tts.models.base import Voice
 from TTS.tts.models.code_rows import CodeRows, look_up
@@ -124,7 +124,7 @@ class TokenTTS(Voice):
         books, padding, frames = self.codec.num_codebooks, batch["text_mask"], batch["lengths"]
         codes, embedded = batch["tokens"].unflatten(1, (-1, books)), self.embed(batch["text_tokens"], batch["speakers"])
         real = ~padding_mask(frames, codes.shape[1])  # by position, never by id: 0 is both a code and the padding
-        places, fits = self.aligner(embedded, padding, codes[..., 0], frames)
+        places, fits = self.aligner(embedded, padding, codes[..., 0], frames, batch["sizes"])
         text, places = self.encode(embedded, padding), places.where(real, padding.shape[1])
         logits, states = self(text, places, codes)
 
@@ -180,9 +180,6 @@ class TokenTTS(Voice):
         rows = zip(torch.stack(frames, dim=1).cpu().numpy(), lengths, wanted, strict=True)
         return [Take(row[:length], ended=length == whole) for row, length, whole in rows]
 
-    def get_examples(self, samples: Sequence[Sample], *, is_eval: bool) -> TokenExamples:
-        return TokenExamples(self.config, samples, self.codec, is_eval)
-
     def blocks(self) -> list[nn.Module]:
         return [*self.encoder, *self.decoder]
 
@@ -206,8 +203,7 @@ class TokenTTS(Voice):
             return cleaned
         known, forms = set(config.alphabet), {}
         for c in set(cleaned):
-            bare = "".join(part for part in unicodedata.normalize("NFKD", c) if not unicodedata.combining(part))
-            bare = {"æ": "ae", "œ": "oe", "ß": "ss"}.get(bare.lower(), bare) if c.isalpha() else c
+            bare = without_accents(c) if c.isalpha() else c
             cased = (form for letter in (c, bare) for form in (letter, letter.lower(), letter.upper()))
             forms[c] = next(filter(known.issuperset, cased), "")
         lost, fix = sorted(c for c, form in forms.items() if not form), ""

@@ -1,0 +1,68 @@
+"""Run a batch through a transformers language model as one row with no padding.
+
+Only attention sees the sequences, each in a row of its own and under the plain causal rule. So they can't attend to
+each other, and SDPA keeps the fast kernels that a block-diagonal mask would rule out.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+ATTENTION = "lyre_packed"
+
+
+def packed_arguments(inputs: Tensor, real: Tensor) -> dict[str, Any]:
+    """The model's arguments for the positions `real` of `inputs`, [batch, longest], counted row by row."""
+    return {
+        "input_ids": inputs.flatten()[real][None],
+        "position_ids": (real % inputs.shape[1])[None],
+        # Given a mask of four axes, transformers builds none, and doesn't wait for the device to look at the positions.
+        "attention_mask": inputs.new_ones(1, 1, 1, 1, dtype=torch.bool),
+        "packing": (inputs, real),
+    }
+
+
+def _attend(module: Any, *tensors: Any, packing: tuple[Tensor, Tensor] | None = None, **options: Any) -> Any:
+    """`tensors` are the queries, keys and values, [1, heads, positions, head width], and the mask."""
+    from transformers import AttentionInterface
+
+    sdpa = AttentionInterface()["sdpa"]
+    if packing is None:
+        return sdpa(module, *tensors, **options)
+    inputs, real = packing
+
+    def in_rows(heads: Tensor) -> Tensor:
+        rows = heads.new_zeros(inputs.numel(), heads.shape[1], heads.shape[3])
+        return rows.index_copy_(0, real, heads[0].transpose(0, 1)).unflatten(0, inputs.shape).transpose(1, 2)
+
+    attended, _ = sdpa(module, *map(in_rows, tensors[:3]), None, **options)
+    return attended.flatten(0, 1).index_select(0, real)[None], None
+
+
+@torch.no_grad()
+def enable_packing(lm: Any, max_context: int) -> str:
+    """Make `lm`, which is in eval mode, take `packed_arguments`; or leave it as it is, and return why it can't."""
+    from transformers import AttentionInterface, AttentionMaskInterface
+
+    shape = lm.config.get_text_config()
+    window = getattr(shape, "sliding_window", None) or getattr(shape, "attention_chunk_size", None) or max_context
+    if window < max_context:
+        return f"its attention spans {window} tokens, less than max_context"
+    if shape._attn_implementation != "sdpa" or not lm.is_backend_compatible():
+        return "its attention is not transformers' usual SDPA"
+    AttentionInterface.register(ATTENTION, _attend)
+    AttentionMaskInterface.register(ATTENTION, AttentionMaskInterface()["sdpa"])
+    lm.set_attn_implementation(ATTENTION)
+
+    def second_after(first: list[int]) -> Tensor:
+        arguments = packed_arguments(torch.tensor([first, [5, 6, 7]]), torch.arange(6))
+        return lm(**arguments, use_cache=False).logits[0, 3:]
+
+    try:
+        is_apart = torch.equal(second_after([2, 3, 4]), second_after([8, 9, 10]))
+    except (RuntimeError, TypeError, ValueError, IndexError):  # a layer that reads the mask itself
+        is_apart = False
+    if not is_apart:  # recurrent or convolutional layers, or attention that is not handed `packing`
+        lm.set_attn_implementation("sdpa")
+    return "" if is_apart else "its layers would let one sequence reach the next"

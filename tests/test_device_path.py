@@ -1,0 +1,105 @@
+"""What keeps a GPU busy, checked without one. A tensor on the meta device has no values, so reading one is a wait."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from tests.speech import batch_of, build, tiny_config
+from tests.stt.tiny import save_wav2vec2, save_whisper, tuning_config
+from tests.trainer.toys import Crash
+from TTS.modeling import blocks
+from TTS.trainer import Trainer, TrainerArgs, processes
+
+MODELS = ["conformer_ctc", "deep_speech", "token_tts", "speech_lm", "hf_ctc", "whisper"]
+STEPS = 3
+aten = torch.ops.aten
+
+
+@pytest.fixture
+def built(tones, tiny_lm, tmp_path):
+    def make(model, **changes):
+        if save := {"hf_ctc": save_wav2vec2, "whisper": save_whisper}.get(model):
+            config = tuning_config(model, save(tmp_path / "base"), tones, tmp_path, **changes)
+        else:
+            own = {"speech_lm": {"base_model": str(tiny_lm)}, "deep_speech": {"feature_extractor": "MEL"}}
+            config = tiny_config(model, tones, tmp_path, **own.get(model, {}) | changes)
+        return build(config, tmp_path)
+
+    return make
+
+
+class Waits(TorchDispatchMode):
+    """Notes each operation for which CUDA's host would stop: a read, a blocking upload, or a size that needs values."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        kwargs, distant = kwargs or {}, torch.is_tensor(args[0]) and args[0].is_meta if args else False
+        copies = function is aten._to_copy.default and kwargs.get("device")
+        if distant and copies and copies.type == "cpu":
+            self.seen.append("read")
+            return torch.ones(args[0].shape, dtype=args[0].dtype)
+        if distant and function is aten._local_scalar_dense.default:
+            self.seen.append("item")
+            return args[0].dtype != torch.bool and 1
+        if copies and copies.type == "meta" and not (distant or kwargs.get("non_blocking")):
+            self.seen.append("upload")
+        by_index = function in (aten.index.Tensor, aten.index_put.default, aten.index_put_.default)
+        if distant and by_index and any(index is not None and index.dtype == torch.bool for index in args[1]):
+            self.seen.append("mask")
+        return function(*args, **kwargs)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_training_step_waits_for_the_device_once(built, model, monkeypatch):
+    def ctc_loss(log_probs, labels, frames, lengths, *_):  # it has no meta kernel, and reads its lengths on the host
+        assert [tensor.device.type for tensor in (log_probs, labels, frames, lengths)] == ["meta"] * 2 + ["cpu"] * 2
+        return log_probs.sum()
+
+    options = {"grad_accum_steps": 2, "grad_clip": 0.5, "ema_decay": 0.9, "print_step": 1, "plot_step": 1}
+    network, samples = built(model, optimizer="MuonAdamW", run_eval=False, run_eval_steps=None, **options)
+    network.is_pretrained, waits, per_step = False, Waits(), []
+
+    def count(trainer):
+        per_step.append(waits.seen[:])
+        if len(per_step) == STEPS:
+            raise Crash
+
+    monkeypatch.setattr(F, "ctc_loss", ctc_loss)
+    monkeypatch.setattr(processes, "_pick_device", lambda *_, **__: torch.device("meta"))
+    monkeypatch.setattr(torch.Tensor, "tolist", lambda tensor: tensor.cpu().numpy().tolist())
+    callbacks = {"on_train_step_start": lambda _: waits.seen.clear(), "on_train_step_end": count}
+    arguments = {"train_samples": samples, "callbacks": callbacks, "parse_command_line_args": False}
+    trainer = Trainer(TrainerArgs(), network.config, model=network, **arguments)
+    with pytest.raises(Crash), waits:
+        trainer.fit()
+    assert per_step == [["read"]] * STEPS
+
+
+def test_each_kind_of_wait_is_noticed():
+    x = torch.zeros(3, device="meta")
+    with Waits() as waits:
+        x.cpu(), bool(x.any()), torch.zeros(3).to("meta")
+        x[x > 0] = x.sum()
+    assert waits.seen == ["read", "item", "upload", "mask"]
+
+
+@pytest.mark.parametrize("model", ["conformer_ctc", "token_tts", "speech_lm", "whisper"])
+def test_attention_needs_no_unfused_kernel(built, model):
+    network, samples = built(model)
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        assert network.train().train_step(batch_of(network, samples[:3]))[1]["loss"].isfinite()
+
+
+def test_heads_that_are_widened_for_a_gpu_attend_the_same():
+    class Distant(torch.Tensor):
+        device = torch.device("cuda")
+
+    heads, visible = torch.randn(3, 2, 2, 5, 36), torch.tensor([[True] * 5, [True] * 3 + [False] * 2])[:, None, None]
+    widened = blocks.attend(heads[0].as_subclass(Distant), *heads[1:], visible, False)
+    assert widened._base.shape[-1] == 40
+    torch.testing.assert_close(widened.as_subclass(torch.Tensor), F.scaled_dot_product_attention(*heads, visible))
