@@ -1,0 +1,41 @@
+"""`transformers.Trainer` as a side."""
+
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks.speed.race import ON_GPU, Clock
+
+
+def transformers_trainer(
+    config: Any, model: Any, rows: list[dict[str, Any]], collate: Callable[[Any], Any], clock: Clock, **changes: Any
+) -> None:
+    """Its defaults, but for the batch size, bf16 on a GPU, and `changes`. Each of `rows` states its "work"."""
+    from transformers import Trainer, TrainerCallback, TrainingArguments
+
+    work = [0.0]
+
+    class Counting(Trainer):
+        def training_step(self, model: Any, inputs: Any, *arguments: Any) -> Any:
+            work[0] = inputs.pop("work")
+            return super().training_step(model, inputs, *arguments)
+
+    class Ticking(TrainerCallback):
+        def on_step_end(self, *_: Any, **__: Any) -> None:
+            clock.tick(work[0])
+
+    arguments = TrainingArguments(
+        tempfile.mkdtemp(dir=config.output_path),
+        per_device_train_batch_size=config.batch_size,
+        num_train_epochs=1000,
+        save_strategy="no",
+        remove_unused_columns=False,
+        **{"bf16": ON_GPU, "tf32": ON_GPU or None, "use_cpu": not ON_GPU},
+        dataloader_num_workers=config.num_loader_workers,
+        **changes,
+    )
+
+    def with_work(batch: list[dict[str, Any]]) -> dict[str, Any]:
+        return {**collate(batch), "work": sum(row["work"] for row in batch)}
+
+    Counting(model, arguments, data_collator=with_work, train_dataset=rows, callbacks=[Ticking()]).train()

@@ -1,0 +1,104 @@
+"""Lyre's sides: a whole training run, and the bare step that is its limit."""
+
+import itertools
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.speed.race import DEVICE, ON_GPU, Clock, Row, Timing, ratio
+from TTS.api import train
+from TTS.data.splits import split_eval
+from TTS.registry import MODELS
+from TTS.trainer.allocator import keep_freed_memory
+from TTS.trainer.replica import to_device
+from TTS.workflows.corpus import checked_corpus
+
+
+def built(config: Any) -> tuple[Any, list[Any]]:
+    """The model and the training samples that `lyre train` would have."""
+    model_class, corpus = MODELS.get(config.model), split_eval(checked_corpus(config), config)
+    Path(config.output_path).mkdir(exist_ok=True)
+    folder = Path(tempfile.mkdtemp(dir=config.output_path))
+    model_class.prepare(config, corpus, None, folder)
+    return model_class.from_folder(config, folder).train(), corpus.train
+
+
+def whole_run(config: Any, per_length: float, clock: Clock, key: str = "lengths") -> None:
+    """`TTS.api.train`, as users run it. A batch's work is the sum of its `key`, times `per_length`."""
+    model_class, work = MODELS.get(config.model), [0.0]
+
+    def format_batch(_: Any, batch: Any) -> Any:
+        work[0] = per_length * int(torch.as_tensor(batch[key]).sum())
+        return batch
+
+    model_class.format_batch = format_batch
+    model_class.on_train_step_end = lambda *_: clock.tick(work[0])
+    Path(config.output_path).mkdir(exist_ok=True)
+    config.output_path = tempfile.mkdtemp(dir=config.output_path)
+    train(config)
+
+
+def plain_loop(model: Any, batches: Iterable[Any], work: Callable[[Any], float], clock: Clock) -> None:
+    """Forward, backward, clip, update, and nothing else."""
+    config, weights = model.config, list(model.to(DEVICE).parameters())
+    optimizer = model.get_optimizer()
+    scheduler = model.get_scheduler(optimizer)
+    torch.backends.cuda.matmul.allow_tf32 = ON_GPU
+    for batch in batches:
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=ON_GPU):
+            loss = model.train_step(to_device(batch, torch.device(DEVICE)))[1]["loss"]
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(weights, config.grad_clip)
+        optimizer.step()
+        scheduler.step()
+        optimizer.zero_grad()
+        clock.tick(work(batch))
+
+
+def bare_step(config: Any, per_length: float, steps: int, clock: Clock) -> None:
+    """The first `steps` batches of the run, in its order, from the device's memory. The process is tuned as a run's."""
+    keep_freed_memory()
+    torch.set_flush_denormal(True)
+    config.num_loader_workers = 0
+    model, samples = built(config)
+    loader = model.get_data_loader(config, samples=samples)
+    batches = [
+        to_device(batch, torch.device(DEVICE)) | {"work": per_length * int(batch["lengths"].sum())}
+        for batch in itertools.islice(itertools.chain.from_iterable(itertools.repeat(loader)), steps)
+    ]
+    plain_loop(model, itertools.cycle(batches), lambda batch: batch["work"], clock)
+
+
+def share_of_bare(what: str, ours: Timing, bare: Timing) -> Row:
+    figure = ratio([100 * rate for rate in ours.rates], bare.rates, "{:.1f}", "%")
+    return Row(what, "Its own bare step, on batches in memory", figure, target="95%")
+
+
+def share_of_peak(what: str, config: Any, per_length: float, ours: Timing, steps: int = 4) -> Row:
+    """Useful matrix work per second, against what the device does on one large product in the same type."""
+    config.num_loader_workers = 0
+    model, samples = built(config)
+    batches = list(itertools.islice(model.get_data_loader(config, samples=samples), steps))
+    with FlopCounterMode(display=False) as counter:
+        for batch in batches:
+            model.to(DEVICE).train_step(to_device(batch, torch.device(DEVICE)))[1]["loss"].backward()
+    flops = ours.median * counter.get_total_flops() / sum(per_length * int(b["lengths"].sum()) for b in batches)
+    peak = _peak_flops()
+    detail = f"{flops / 1e9:,.0f} of {peak / 1e9:,.0f} GFLOP/s"
+    return Row(what, "The device's peak, on one large matrix product", f"**{flops / peak:.0%}**", detail)
+
+
+def _peak_flops() -> float:
+    size, seconds = 8192 if ON_GPU else 2048, []
+    matrix = torch.randn(size, size, device=DEVICE, dtype=torch.bfloat16 if ON_GPU else torch.float32)
+    for _ in range(7):
+        started = time.perf_counter()
+        float((matrix @ matrix)[0, 0])
+        seconds.append(time.perf_counter() - started)
+    return 2 * size**3 / statistics.median(seconds)

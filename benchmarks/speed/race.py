@@ -1,0 +1,167 @@
+"""Time several sides in turns. Each lives in a process of its own, so that none inherits another's tuning."""
+
+import logging
+import multiprocessing
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+ON_GPU = torch.cuda.is_available() and os.environ.get("LYRE_DEVICE") != "cpu"
+DEVICE = "cuda" if ON_GPU else "cpu"
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+PROFILE_ROWS = 14
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What every comparison is told."""
+
+    data: Path  # holds an4 and LJSpeech-1.1
+    work: Path
+    rounds: float = 1.0  # a factor on each comparison's own number
+    profile: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    what: str
+    against: str
+    figure: str
+    detail: str = ""
+    target: str = ""
+
+
+@dataclass
+class Timing:
+    rates: list[float] = field(default_factory=list)  # work per second, in each round
+    peak_gb: float = 0.0
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.rates)
+
+
+class Over(BaseException):
+    """Ends a side from inside its loop, past the handlers of its trainer."""
+
+
+class Clock:
+    """A side calls `tick` after each step. Once a round's work is done, that blocks until the side's next turn."""
+
+    def __init__(self, pipe: Any, quota: float) -> None:
+        self._pipe, self._quota, self._work, self._started = pipe, quota, 0.0, time.perf_counter()
+        self._profiler: Any = None
+
+    def tick(self, work: float) -> None:
+        self._work += work
+        if self._work < self._quota:
+            return
+        if ON_GPU:
+            torch.cuda.synchronize()
+        rate, table = self._work / (time.perf_counter() - self._started), ""
+        if self._profiler:
+            self._profiler.stop()
+            order = "self_device_time_total" if ON_GPU else "self_cpu_time_total"
+            table, self._profiler = self._profiler.key_averages().table(order, PROFILE_ROWS), None
+        self._pipe.send((rate, torch.cuda.max_memory_allocated() / 1e9 if ON_GPU else peak_gb(), table))
+        command = self._pipe.recv()
+        if command == "stop":
+            raise Over
+        if command == "profile":
+            self._profiler = torch.profiler.profile()
+            self._profiler.start()
+        self._work, self._started = 0.0, time.perf_counter()
+
+
+def peak_gb(pid: int | None = None) -> float:
+    """The most RAM that a process has held; where there is no /proc, what it holds now."""
+    try:
+        if sys.platform != "linux":
+            return psutil.Process(pid).memory_info().rss / 1e9
+        return int(Path(f"/proc/{pid or 'self'}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
+    except (IndexError, OSError, psutil.Error):  # it has just ended
+        return 0.0
+
+
+def _run_side(side: Callable[[Clock], None], pipe: Any, quota: float, log: Path) -> None:
+    with open(log, "w") as file:
+        for stream in (1, 2):
+            os.dup2(file.fileno(), stream)
+    multiprocessing.set_start_method(None, force=True)  # loader workers start as they would in a user's script
+    logging.basicConfig(level=logging.WARNING)
+    try:
+        side(Clock(pipe, quota))
+    except Over:
+        return
+    raise RuntimeError("The side ended before the race did.")
+
+
+def race(bench: Bench, sides: Mapping[str, Callable[[Clock], None]], quota: float, rounds: int) -> dict[str, Timing]:
+    """A round is `quota` of work. Each side's first one is a warm-up, and the order is reversed from round to round."""
+    context, timings = multiprocessing.get_context("spawn"), {name: Timing() for name in sides}
+    pipes, processes = {}, []
+
+    def result(name: str) -> tuple[float, float, str]:
+        try:
+            return pipes[name].recv()
+        except EOFError:
+            raise SystemExit(f"{name} failed:\n{(bench.work / f'{name}.log').read_text()[-3000:]}") from None
+
+    try:
+        for name, side in sides.items():
+            pipes[name], far = context.Pipe()
+            processes.append(context.Process(target=_run_side, args=(side, far, quota, bench.work / f"{name}.log")))
+            processes[-1].start()
+            far.close()
+            result(name)
+        for number in range(max(1, round(rounds * bench.rounds))):
+            for name in list(sides)[:: -1 if number % 2 else 1]:
+                pipes[name].send("go")
+                rate, timings[name].peak_gb, _ = result(name)
+                timings[name].rates.append(rate)
+        for name in sides if bench.profile else ():
+            pipes[name].send("profile")
+            print(f"Profile of one round of {name}:\n{result(name)[2]}")
+    finally:
+        for process, pipe in zip(processes, pipes.values(), strict=False):
+            if process.is_alive():
+                pipe.send("stop")
+            process.join(30)
+            process.kill()
+    return timings
+
+
+def ratio(ours: Sequence[float], theirs: Sequence[float], form: str = "{:.2f}", unit: str = "x") -> str:
+    """The median of the rounds' ratios, and their quartiles."""
+    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+    low, middle, high = statistics.quantiles(ratios, method="inclusive") if len(ratios) > 1 else ratios * 3
+    return f"**{form.format(middle)}{unit}** ({form.format(low)} to {form.format(high)})"
+
+
+def compare(what: str, against: str, ours: Timing, theirs: Timing, unit: str, target: str = "") -> Row:
+    detail = f"{ours.median:,.4g} against {theirs.median:,.4g} {unit}".replace("e+0", "e")
+    return Row(what, against, ratio(ours.rates, theirs.rates), detail, target)
+
+
+def with_memory(row: Row, ours: Timing, theirs: Timing) -> Row:
+    detail = f"{row.detail}; peak {ours.peak_gb:.1f} against {theirs.peak_gb:.1f} GB"
+    return Row(row.what, row.against, row.figure, detail, row.target)
+
+
+def with_workers(name: str, side: Callable[..., None], *arguments: Any) -> dict[str, Callable[[Clock], None]]:
+    """A baseline with each number of loader workers that is worth trying. `fastest` then picks one."""
+    counts = {min(8, CORES - 1)} if ON_GPU else {0, min(2, CORES - 1)}
+    return {f"{name}-{count}": partial(side, *arguments, count) for count in sorted(counts)}
+
+
+def fastest(timings: Mapping[str, Timing], name: str) -> Timing:
+    return max((timing for key, timing in timings.items() if key.startswith(f"{name}-")), key=lambda t: t.median)
