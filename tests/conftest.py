@@ -15,6 +15,7 @@ DATA = Path(os.environ.get("LYRE_TEST_DATA", Path(__file__).parents[2] / "shared
 def pytest_collection_modifyitems(items):
     """The slow files start first, so that the parallel workers end together."""
     slow = ("test_processes.py", "test_many_processes.py", "test_recipes.py", "test_signals.py", "test_speech_lm.py")
+    slow += ("test_docs.py", "test_extending.py", "test_notebooks.py")
     items.sort(key=lambda item: item.path.name not in slow)
 
 
