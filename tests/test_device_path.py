@@ -3,7 +3,6 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.speech import batch_of, build, tiny_config
@@ -55,7 +54,7 @@ class Waits(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_a_training_step_waits_for_the_device_once(built, model, monkeypatch):
+def test_outside_torchs_ctc_kernel_a_training_step_waits_for_the_device_once(built, model, monkeypatch):
     def ctc_loss(log_probs, labels, frames, lengths, *_):  # it has no meta kernel, and reads its lengths on the host
         assert [tensor.device.type for tensor in (log_probs, labels, frames, lengths)] == ["meta"] * 2 + ["cpu"] * 2
         return log_probs.sum()
@@ -88,11 +87,24 @@ def test_each_kind_of_wait_is_noticed():
     assert waits.seen == ["read", "item", "upload", "mask"]
 
 
-@pytest.mark.parametrize("model", ["conformer_ctc", "token_tts", "speech_lm", "whisper"])
-def test_attention_needs_no_unfused_kernel(built, model):
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [("conformer_ctc", {"keys"}), ("token_tts", {"keys", "causal"}), ("speech_lm", {"causal"})],
+)
+def test_attention_is_causal_with_no_mask_or_masks_only_keys(built, model, expected, monkeypatch):
+    seen, attention = set(), F.scaled_dot_product_attention
+
+    def noting(queries, keys, values, attn_mask=None, **options):
+        if attn_mask is None:
+            seen.add("causal" if options["is_causal"] else "open")
+        else:
+            seen.add("keys" if attn_mask.shape[1:3] == (1, 1) else "pairs")
+        return attention(queries, keys, values, attn_mask, **options)
+
     network, samples = built(model)
-    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
-        assert network.train().train_step(batch_of(network, samples[:3]))[1]["loss"].isfinite()
+    monkeypatch.setattr(F, "scaled_dot_product_attention", noting)
+    network.train().train_step(batch_of(network, samples[:3]))
+    assert seen == expected
 
 
 def test_heads_that_are_widened_for_a_gpu_attend_the_same():

@@ -17,14 +17,15 @@ def monotonic_path(scores: Tensor, frames: Tensor, positions: Tensor, costs: Seq
     best = scores.new_full((length, batch, reach + size), -torch.inf)  # the margin stands before the first position
     best[0, :, reach].zero_()
     prices = torch.stack([scores.new_full((1, 1), cost) for cost in reversed(costs)])
-    sources = best.unfold(2, size, 1).transpose(1, 2)  # [frames, moves from the longest to none, batch, positions]
-    for before, now, score in zip(sources[:-1], best[1:, :, reach:], scores.unbind(1)[1:], strict=True):
-        torch.add((before - prices).amax(0), score, out=now)
+    # Both are [frames - 1, moves from the longest to none, batch, positions]. On a GPU, each call in a loop counts.
+    sources, gains = best.unfold(2, size, 1).transpose(1, 2)[:-1], scores.transpose(0, 1)[1:, None] - prices
+    gains = gains.contiguous()
+    for before, gain, now in zip(sources, gains, best[1:, :, reach:], strict=True):
+        torch.amax(gain.add_(before), 0, out=now)
 
-    path, moves = [positions[:, None] - 1], torch.arange(reach + 1, device=scores.device)
-    backwards, prices = reach - moves, prices.flatten().flip(0)
-    is_real = torch.arange(1, length, device=scores.device)[:, None, None] < frames[:, None]
-    for before, counts in zip(best.unbind()[-2::-1], is_real.unbind()[::-1], strict=True):
-        move = (before.gather(1, path[-1] + backwards) - prices).argmax(1, keepdim=True)
-        path.append((path[-1] - move * counts).clamp_(min=0))
+    moves = gains.flip(1).max(1).indices  # a tie goes to the shorter move
+    moves *= torch.arange(1, length, device=scores.device)[:, None, None] < frames[:, None]
+    path = [positions[:, None] - 1]
+    for came_from in (torch.arange(size, device=scores.device) - moves).clamp_(min=0).unbind()[::-1]:
+        path.append(came_from.gather(1, path[-1]))
     return torch.cat(path[::-1], dim=1)

@@ -98,7 +98,7 @@ def test_an_endless_line_is_refused(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name, package", [("a.parquet", "pyarrow"), ("a.json.zst", "zstandard")])
 def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch, name, package):
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(InputError, match=rf'needs {package}.*pip install {package}$'):
+    with pytest.raises(InputError, match=rf"needs {package}.*pip install {package}$"):
         read(tmp_path / name, FORMS[name])
 
 

@@ -15,7 +15,7 @@ from TTS.api import load, train
 from TTS.cli import main
 from TTS.errors import ConfigError, InputError
 from TTS.tts.datasets.sequences import Item
-from TTS.tts.models.chunked_loss import CHUNK_ROWS
+from TTS.tts.models.chunked_loss import CHUNK_ROWS, chunked_cross_entropy
 from TTS.tts.models.lm_decoding import LlamaDecoding, start_decoding
 from TTS.tts.sampling import Sampling
 from TTS.tts.takes import Prompt
@@ -108,6 +108,7 @@ KINDS = {  # each with its own fields, and whether it can be packed
     "llama": ({"num_key_value_heads": 1}, True),
     "qwen3": ({}, True),
     "phi": ({}, True),
+    "mixtral": ({"num_local_experts": 3}, True),
     "granite": ({"logits_scaling": 0.25}, True),
     "gemma2": ({"final_logit_softcapping": 0.5}, False),
     "mistral": ({"sliding_window": 8}, False),
@@ -173,6 +174,15 @@ def test_in_bf16_the_chunked_gradient_follows_float32(untrained):
             loss = model.train_step(batch)[1]["loss"]
         found.append(torch.cat([part.flatten() for part in torch.autograd.grad(loss, trained)]))
     assert 0 < (found[0] - found[1]).norm() < 0.05 * found[0].norm()
+
+
+def test_in_fp16_a_code_that_fills_a_chunk_does_not_overflow():
+    states, head = torch.full((500, 4), 400.0), torch.nn.Linear(4, 8)
+    torch.nn.init.zeros_(head.weight)
+    with torch.autocast("cpu", torch.float16):
+        loss = chunked_cross_entropy(states.requires_grad_(), [head], torch.zeros(500, dtype=int))
+    plain = torch.nn.functional.cross_entropy(head(states), torch.zeros(500, dtype=int))
+    torch.testing.assert_close(*(torch.autograd.grad(x, head.weight) for x in (loss, plain)), rtol=0.01, atol=0)
 
 
 def test_speech_softmax_scores_against_the_new_tokens_alone(untrained):

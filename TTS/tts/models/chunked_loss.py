@@ -50,10 +50,10 @@ class _Chunked(torch.autograd.Function):
                 of_states, of_weight, of_bias = gradients[0], gradients[1 + 2 * index], gradients[2 + 2 * index]
                 if of_states is not None:
                     _add_product(of_states[first : first + rows], part, weights[index])
-                if of_weight is not None:
-                    _add_product(of_weight, part.T, chunk)
+                if of_weight is not None:  # as a mean: in fp16 the sum could overflow, and no loss scale reaches here
+                    _add_product(of_weight, part.T, chunk / rows, rows)
                 if of_bias is not None:
-                    of_bias += part.sum(0)
+                    of_bias += part.sum(0, dtype=of_bias.dtype)
         ctx.gradients = gradients
         return total
 
@@ -79,8 +79,8 @@ def _loss_and_slopes(logits: Tensor, targets: Tensor, scale: float, cap: float |
     return (sums.log() - chosen).sum(), slopes
 
 
-def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
+def _add_product(total: Tensor, left: Tensor, right: Tensor, factor: int = 1) -> None:
     if total.dtype == left.dtype:
-        total.addmm_(left, right)
+        total.addmm_(left, right, alpha=factor)
     else:  # the sum over chunks stays in float32
-        total += left @ right
+        total.add_(left @ right, alpha=factor)

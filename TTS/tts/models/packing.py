@@ -55,12 +55,12 @@ def enable_packing(lm: Any, max_context: int) -> str:
     AttentionMaskInterface.register(ATTENTION, AttentionMaskInterface()["sdpa"])
     lm.set_attn_implementation(ATTENTION)
 
-    def second_after(first: list[int]) -> Tensor:
-        arguments = packed_arguments(torch.tensor([first, [5, 6, 7]]), torch.arange(6))
-        return lm(**arguments, use_cache=False).logits[0, 3:]
-
+    # However faintly a sequence of NaN reaches the next, that shows.
+    arguments = packed_arguments(torch.zeros(2, 3, dtype=torch.long), torch.arange(6))
+    embedded = lm.get_input_embeddings()(arguments.pop("input_ids"))
+    embedded[:, :3] = torch.nan
     try:
-        is_apart = torch.equal(second_after([2, 3, 4]), second_after([8, 9, 10]))
+        is_apart = bool(lm(inputs_embeds=embedded, **arguments, use_cache=False).logits[0, 3:].isfinite().all())
     except (RuntimeError, TypeError, ValueError, IndexError):  # a layer that reads the mask itself
         is_apart = False
     if not is_apart:  # recurrent or convolutional layers, or attention that is not handed `packing`
