@@ -126,7 +126,8 @@ class BucketFeed(Feed):
         self._loading = _Loading(examples, config.training_seed)
         self.batching = self._sampler.batching
         digest = hashlib.sha256(examples.fingerprint().encode())
-        for values in (examples.lengths, examples.sort_keys, examples.repeats):
+        stretches = None if is_eval else examples.stretches(np.arange(64) / 64)  # they shape the plan too
+        for values in (examples.lengths, examples.sort_keys, examples.repeats, stretches):
             digest.update(b"-" if values is None else np.asarray(values, dtype=np.float64).tobytes())
         self.fingerprint = digest.hexdigest()[:16]
         self._jobs: list[Job] = []

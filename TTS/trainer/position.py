@@ -26,12 +26,18 @@ def place(progress: Progress, feed: Feed, config: BaseTrainingConfig, processes:
         taken, of = before + progress.position, max(1, before + progress.epoch_steps)
         progress.earlier, progress.position = [], taken * feed.count_steps(progress.epoch) // of
         if progress.step:
-            logger.warning("The training data has changed. Going on from %d%% of this epoch.", 100 * taken // of)
+            logger.warning(
+                "The training data has changed, or its augmented lengths. Going on from %d%% of this epoch.",
+                100 * taken // of,
+            )
     elif new_batching and progress.position:
         progress.earlier, progress.position = [*progress.earlier, (progress.batching, progress.position)], 0
         logger.info("Batches are cut in another way now. The rest of this epoch takes the examples it hasn't seen.")
     progress.data, progress.batching, progress.processes = feed.fingerprint, batching, processes
     progress.epoch_steps = feed.count_steps(progress.epoch, earlier_batchings(progress))
+    if progress.position >= progress.epoch_steps > 0:  # another version may cut the same epoch into fewer steps
+        progress.position = progress.epoch_steps - 1
+
     # Epochs may differ by a batch, so the total is an estimate. A plain resume keeps it, and with it the schedule.
     if new_data or new_batching or tuple(progress.length) != length:
         progress.length, progress.steps_per_epoch = length, feed.count_steps(0)

@@ -21,7 +21,7 @@ from TTS.api import load, train
 from TTS.cli import main
 from TTS.errors import ConfigError, DataError, InputError
 from TTS.modeling.figures import markdown_table
-from TTS.trainer import Trainer, TrainerArgs
+from TTS.trainer import Trainer, TrainerArgs, load_checkpoint
 
 both_models = pytest.mark.parametrize("model", ["conformer_ctc", "token_tts"])
 TRAINING_CURVES = {f"TrainIterStats/{name}" for name in ("loss", "lr", "grad_norm", "throughput", "padding_share")}
@@ -175,3 +175,13 @@ def test_init_then_train_on_fewer_clips_than_one_batch(model, tmp_path, monkeypa
     changes = ["--coqpit.max_steps=2", "--coqpit.eval_split_size=0.01", "--coqpit.max_batch_seconds=99"]
     assert main(["train", "--config_path", "my.json", *changes]) == 0
     assert (tmp_path / "output" / written["run_name"] / "checkpoint_2.pth").exists()
+
+
+def test_a_run_resumes_after_an_edit_that_shortens_its_epoch(tones, tmp_path, caplog):
+    def config(speed, steps):
+        changes = {"augment": {"speeds": [speed]}, "max_batch_seconds": 1.5, "max_steps": steps}
+        return tiny_config("conformer_ctc", tones, tmp_path, **changes)
+
+    train(config(0.5, 12))
+    assert load_checkpoint(train(config(2.0, 14)) / "checkpoint_14.pth")["epoch"] < 2
+    assert "augmented lengths" in caplog.text
