@@ -29,7 +29,9 @@ COMPARISONS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {', '.join(COMPARISONS)}; by default all")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"some of: {', '.join(COMPARISONS)}; by default all but compile"
+    )
     default = os.environ.get("LYRE_TEST_DATA", Path(__file__).parents[3] / "shared/data")
     parser.add_argument("--data", type=Path, default=default, help="the folder that holds an4 and LJSpeech-1.1")
     parser.add_argument("--rounds", type=float, default=1.0, help="a factor on the number of rounds")
@@ -48,7 +50,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="lyre-bench-") as work:
         os.environ["LYRE_CACHE"] = f"{work}/cache"
         bench = Bench(args.data.absolute(), Path(work), args.rounds, args.profile)
-        for name in args.names or COMPARISONS:
+        for name in args.names or [name for name in COMPARISONS if name != "compile"]:  # compiling takes minutes
             module, _, function = COMPARISONS[name].partition(":")
             started = time.monotonic()
             for row in getattr(importlib.import_module(f"benchmarks.speed.{module}"), function)(bench):

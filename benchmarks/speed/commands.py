@@ -9,18 +9,20 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import soundfile
 
 from benchmarks.speed.corpora import RECIPES, ljspeech_lengths
-from benchmarks.speed.race import Bench, Row, peak_gb, ratio
+from benchmarks.speed.race import ON_GPU, Bench, Row, peak_gb, ratio
 from TTS.api import check
 
 LYRE = [sys.executable, "-m", "TTS"]
-START_ROUNDS, SCALING_ROUNDS = 7, 3
-CLIPS, SENTENCES = 90, 5  # and ten times as many
+START_ROUNDS, SCALING_ROUNDS = (3, 1) if ON_GPU else (7, 3)
+SENTENCES = 5  # and ten times as many
 
 
 class Cost(NamedTuple):
@@ -83,27 +85,40 @@ def compare_start(bench: Bench) -> list[Row]:
 
 
 def _growth(bench: Bench, what: str, command: Callable[[int], Cost], audio_s: Callable[[int], float]) -> Row:
-    """The real-time factor is that of the larger job, with its start-up."""
-    small, large = in_turns(bench, SCALING_ROUNDS, lambda: command(1), lambda: command(10))
-    seconds, memory = (ratio(*([c[part] for c in side] for side in (large, small))) for part in (0, 1))
-    factor = statistics.median(cost.seconds for cost in large) / audio_s(10)
-    peak = statistics.median(cost.peak_gb for cost in large)
-    detail = f"{audio_s(10) / 60:.0f} min of audio: real-time factor {factor:.4f}, {peak:.2f} GB"
-    work = audio_s(10) / audio_s(1)
-    return Row(
-        what, f"{work:.1f} times less audio", f"Time {seconds}, memory {memory}", detail, "no faster than the work"
+    """Sizes 1 and 10 are compared after taking off size 0, a job of almost nothing, or start-up would hide growth."""
+    least, small, large = in_turns(bench, SCALING_ROUNDS, *(partial(command, size) for size in (0, 1, 10)))
+    start_s = statistics.median(cost.seconds for cost in least)
+    small_s, large_s = ([cost.seconds - start_s for cost in costs] for costs in (small, large))
+    small_audio_s, large_audio_s = (audio_s(size) - audio_s(0) for size in (1, 10))
+    peaks = ", ".join(f"{statistics.median(cost.peak_gb for cost in costs):.2f}" for costs in (least, small, large))
+    detail = (
+        f"Real-time factor {statistics.median(large_s) / large_audio_s:.2g} on {audio_s(10) / 60:.0f} min, "
+        f"after {start_s:.1f} s of start-up; peaks of {peaks} GB"
     )
+    work = f"{large_audio_s / small_audio_s:.1f}x"
+    return Row(
+        f"{what}: time for {work} the audio", "The smaller job", ratio(large_s, small_s), detail, f"{work} at most"
+    )
+
+
+def _varied(sample: Any, folder: Path, copy: int) -> str:
+    path, (wave, rate) = folder / f"{Path(sample.audio_file).stem}.wav", sample.read_audio()
+    soundfile.write(path, wave * (1 - copy / 100), rate)
+    return str(path)
 
 
 def compare_scaling(bench: Bench) -> list[Row]:
     """The models are the recipes' own, after a few steps: their speed doesn't depend on how well they have learnt."""
-    samples, work = check(bench.data / "an4").train[: 10 * CLIPS], bench.work
+    samples, work = check(bench.data / "an4").train, bench.work
     texts, _, _ = ljspeech_lengths(bench.data)
-    clips = {1: samples[::10], 10: samples}
+    clips = {0: samples[:4], 1: samples[::3], 10: []}
+    for copy in range(10):  # a clip that is listed twice would be skipped
+        (folder := work / f"copy{copy}").mkdir()
+        clips[10] += [replace(sample, audio_file=_varied(sample, folder, copy)) for sample in clips[1]]
     for size, chosen in clips.items():
         rows = [json.dumps({"audio_filepath": sample.audio_file, "text": sample.text}) for sample in chosen]
         (work / f"clips{size}.jsonl").write_text("\n".join(rows))
-        (work / f"text{size}.txt").write_text("\n\n".join(texts[:SENTENCES] * size), encoding="utf-8")
+        (work / f"text{size}.txt").write_text("\n\n".join(texts[:SENTENCES] * size) or "Yes.", encoding="utf-8")
 
     def trained(config: str, data: Path, *overrides: str) -> Path:
         command = _train(bench, config, data, "--coqpit.max_steps=20", *overrides)

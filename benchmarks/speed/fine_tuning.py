@@ -3,6 +3,7 @@
 The baselines follow transformers' own examples: inputs made beforehand, and batches grouped by length for CTC.
 """
 
+import dataclasses
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.speed.corpora import recipe
 from benchmarks.speed.hub_trainer import transformers_trainer
-from benchmarks.speed.lyre import built, whole_run
+from benchmarks.speed.lyre import built, typical_run, whole_run
 from benchmarks.speed.race import ON_GPU, Bench, Clock, Row, compare, race, with_memory
 from TTS.stt.datasets.ctc import label_text
 
@@ -23,8 +24,8 @@ _TUNED_FOR_AN4 = ("frozen_layers", "window_s", "max_batch_seconds", "dropout", "
 def compare_wav2vec2(bench: Bench) -> list[Row]:
     changes = {"batch_size": 32 if ON_GPU else 4, "augment": {"speeds": [1.0]}}
     config = recipe(bench, "an4/wav2vec2.json", bench.data / "an4", without=_TUNED_FOR_AN4, **changes)
-    sides = {"lyre": partial(whole_run, config, 1 / RATE), "transformers": partial(hub_wav2vec2, config)}
-    ours, theirs = race(bench, sides, 2000 if ON_GPU else 16, 7).values()
+    sides = {"lyre": partial(typical_run, config, 1 / RATE), "transformers": partial(hub_wav2vec2, config)}
+    ours, theirs = race(bench, sides, 2000 if ON_GPU else 1, 11).values()
     row = compare("wav2vec2 fine-tuning", "`transformers.Trainer`, grouped", ours, theirs, "s of audio/s", "ahead")
     return [with_memory(row, ours, theirs)]
 
@@ -35,7 +36,7 @@ def hub_wav2vec2(config: Any, clock: Clock) -> None:
     ours, samples = built(config)
     rows = []
     for sample in samples:
-        values = torch.from_numpy(ours.hearing.inputs(soundfile.read(sample.audio_file, dtype="float32")[0]))
+        values = torch.from_numpy(ours.intake.inputs(soundfile.read(sample.audio_file, dtype="float32")[0]))
         label = torch.tensor(ours.vocabulary.encode(label_text(sample, config)))
         rows.append({"input_ids": values, "label": label, "work": len(values) / RATE})  # it groups by that key
     # Dropping layers at random would be less work per step, and Lyre never does it.
@@ -57,9 +58,11 @@ def compare_whisper(bench: Bench) -> list[Row]:
     changes = {"batch_size": 32 if ON_GPU else 2, "augment": {"speeds": [1.0], "time_masks_per_second": 0}}
     config = recipe(bench, "an4/whisper.json", bench.data / "an4", without=_TUNED_FOR_AN4, **changes)
     sides = {"lyre": partial(whole_run, config, 1 / 3000), "transformers": partial(hub_whisper, config)}
-    ours, theirs = race(bench, sides, 320 if ON_GPU else 1.5, 7).values()
-    row = compare("Whisper fine-tuning, 30 s window", "`transformers.Trainer`", ours, theirs, "clips/s", "ahead")
-    return [with_memory(row, ours, theirs)]
+    sides["short"] = partial(whole_run, dataclasses.replace(config, window_s=7), 1 / 700)
+    ours, theirs, short = race(bench, sides, 320 if ON_GPU else 1.5, 9).values()
+    row = compare("Whisper fine-tuning", "`transformers.Trainer`", ours, theirs, "clips/s", "ahead")
+    shorter = compare("The same with `window_s` 7, which is less work", "The same", short, theirs, "clips/s")
+    return [with_memory(row, ours, theirs), with_memory(shorter, short, theirs)]
 
 
 def hub_whisper(config: Any, clock: Clock) -> None:

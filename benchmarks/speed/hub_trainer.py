@@ -4,6 +4,9 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from benchmarks.speed.lyre import typical_first
 from benchmarks.speed.race import ON_GPU, Clock
 
 
@@ -19,6 +22,14 @@ def transformers_trainer(
         def training_step(self, model: Any, inputs: Any, *arguments: Any) -> Any:
             work[0] = inputs.pop("work")
             return super().training_step(model, inputs, *arguments)
+
+        def _get_train_sampler(self, *arguments: Any) -> list[int]:
+            """Its own batches. As in a Lyre run the largest is tried first, for the memory; then the typical ones."""
+            order, size = list(super()._get_train_sampler(*arguments)), config.batch_size
+            batches = [order[first : first + size] for first in range(0, len(order) - size + 1, size)]
+            lengths = [np.array([rows[index]["work"] for index in batch]) for batch in batches]
+            numbers = [np.argmax([part.max() for part in lengths]), *typical_first(lengths)]
+            return [index for number in numbers for index in batches[number]]
 
     class Ticking(TrainerCallback):
         def on_step_end(self, *_: Any, **__: Any) -> None:

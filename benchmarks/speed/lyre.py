@@ -1,23 +1,34 @@
 """Lyre's sides: a whole training run, and the bare step that is its limit."""
 
+import dataclasses
 import itertools
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils.flop_counter import FlopCounterMode, sdpa_backward_flop_count, sdpa_flop_count
 
 from benchmarks.speed.race import DEVICE, ON_GPU, Clock, Row, Timing, ratio
 from TTS.api import train
+from TTS.data.sampler import BucketSampler
 from TTS.data.splits import split_eval
 from TTS.registry import MODELS
 from TTS.trainer.allocator import keep_freed_memory
 from TTS.trainer.replica import to_device
 from TTS.workflows.corpus import checked_corpus
+
+_UNCOUNTED = {  # by torch's counter. Each function is given the shapes of the operation's arguments.
+    torch.ops.aten.addmm_: lambda _, left, right, *__, **___: 2 * left[0] * left[1] * right[1],
+    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: lambda *shapes, **_: sdpa_flop_count(*shapes[:3]),
+    torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward: (
+        lambda *shapes, **_: sdpa_backward_flop_count(*shapes[:4])
+    ),
+}
 
 
 def built(config: Any) -> tuple[Any, list[Any]]:
@@ -29,12 +40,12 @@ def built(config: Any) -> tuple[Any, list[Any]]:
     return model_class.from_folder(config, folder).train(), corpus.train
 
 
-def whole_run(config: Any, per_length: float, clock: Clock, key: str = "lengths") -> None:
-    """`TTS.api.train`, as users run it. A batch's work is the sum of its `key`, times `per_length`."""
+def whole_run(config: Any, per_length: float, clock: Clock) -> None:
+    """`TTS.api.train`, as users run it. A batch's work is the sum of its lengths, times `per_length`."""
     model_class, work = MODELS.get(config.model), [0.0]
 
     def format_batch(_: Any, batch: Any) -> Any:
-        work[0] = per_length * int(torch.as_tensor(batch[key]).sum())
+        work[0] = per_length * int(batch["lengths"].sum())
         return batch
 
     model_class.format_batch = format_batch
@@ -42,6 +53,27 @@ def whole_run(config: Any, per_length: float, clock: Clock, key: str = "lengths"
     Path(config.output_path).mkdir(exist_ok=True)
     config.output_path = tempfile.mkdtemp(dir=config.output_path)
     train(config)
+
+
+def typical_first(batches: Sequence[np.ndarray]) -> np.ndarray:
+    """Order batches, each given as its lengths, by how near their real and their padded size are to the epoch's means.
+
+    A race of a few steps would otherwise measure which batches each side happened to draw.
+    """
+    sizes = np.array([(lengths.sum(), len(lengths) * lengths.max()) for lengths in batches], dtype=float)
+    return np.abs(sizes / sizes.mean(0) - 1).max(1).argsort()
+
+
+def typical_run(config: Any, per_length: float, clock: Clock) -> None:
+    """`whole_run`, with the sampler's batches in that order."""
+    arrange = BucketSampler._arrange
+
+    def reordered(*arguments: Any) -> Any:
+        plan = arrange(*arguments)
+        return dataclasses.replace(plan, order=typical_first(np.split(plan.lengths, plan.cuts[1:-1])))
+
+    BucketSampler._arrange = reordered
+    whole_run(config, per_length, clock)
 
 
 def plain_loop(model: Any, batches: Iterable[Any], work: Callable[[Any], float], clock: Clock) -> None:
@@ -85,7 +117,7 @@ def share_of_peak(what: str, config: Any, per_length: float, ours: Timing, steps
     config.num_loader_workers = 0
     model, samples = built(config)
     batches = list(itertools.islice(model.get_data_loader(config, samples=samples), steps))
-    with FlopCounterMode(display=False) as counter:
+    with FlopCounterMode(display=False, custom_mapping=_UNCOUNTED) as counter:
         for batch in batches:
             model.to(DEVICE).train_step(to_device(batch, torch.device(DEVICE)))[1]["loss"].backward()
     flops = ours.median * counter.get_total_flops() / sum(per_length * int(b["lengths"].sum()) for b in batches)

@@ -160,7 +160,12 @@ def with_memory(row: Row, ours: Timing, theirs: Timing) -> Row:
 def with_workers(name: str, side: Callable[..., None], *arguments: Any) -> dict[str, Callable[[Clock], None]]:
     """A baseline with each number of loader workers that is worth trying. `fastest` then picks one."""
     counts = {min(8, CORES - 1)} if ON_GPU else {0, min(2, CORES - 1)}
-    return {f"{name}-{count}": partial(side, *arguments, count) for count in sorted(counts)}
+    return {f"{name}-{count}": partial(_beside_workers, side, arguments, count) for count in sorted(counts)}
+
+
+def _beside_workers(side: Callable[..., None], arguments: tuple[Any, ...], workers: int, clock: Clock) -> None:
+    torch.set_num_threads(max(1, min(torch.get_num_threads(), CORES - workers)))  # or they would fight for the cores
+    side(*arguments, workers, clock)
 
 
 def fastest(timings: Mapping[str, Timing], name: str) -> Timing:

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.speed.corpora import recipe, token_set
 from benchmarks.speed.hub_trainer import transformers_trainer
-from benchmarks.speed.lyre import built, share_of_peak, whole_run
+from benchmarks.speed.lyre import built, share_of_peak, typical_run
 from benchmarks.speed.race import DEVICE, ON_GPU, Bench, Clock, Row, compare, race, with_memory
 from TTS.tts.sampling import Sampling
 
@@ -30,9 +30,9 @@ def lm_config(bench: Bench, **changes: Any) -> Any:
 def compare_lm_training(bench: Bench) -> list[Row]:
     config, what, unit = lm_config(bench, softmax="speech"), "`speech_lm` training", "real tokens/s"
     sides = {
-        "lyre": partial(whole_run, config, 1),
+        "lyre": partial(typical_run, config, 1),
         "defaults": partial(with_transformers, config, "random"),
-        "full": partial(whole_run, lm_config(bench, softmax="full"), 1),
+        "full": partial(typical_run, lm_config(bench, softmax="full"), 1),
         "grouped": partial(with_transformers, config, "group_by_length"),
     }
     timings = race(bench, sides, ROUND_TOKENS, ROUNDS)

@@ -20,7 +20,7 @@ from TTS.stt.datasets.ctc import Item, collate_items, label_text
 from TTS.stt.datasets.dataset import cached_features
 
 FRAME_S = 0.01
-ROUNDS, ROUND_S = (7, 6000) if ON_GPU else (15, 600)
+ROUNDS, ROUND_S = (7, 6000) if ON_GPU else (25, 500)
 GPU_SIZE = {"width": 256, "num_layers": 12, "num_heads": 4, "ff_expansion": 4, "max_batch_seconds": 400}
 
 
@@ -61,7 +61,7 @@ def _stock_trainer(model: Any, loader: Any, clock: Clock) -> None:
         return batch
 
     model.format_batch = format_batch
-    config = dataclasses.replace(model.config, precision="bf16")
+    config = dataclasses.replace(model.config, save_best_after=10**9)  # or it would save after each epoch
     callbacks = {"on_train_step_end": lambda _: clock.tick(work[0])}
     arguments = {"model": model, "train_loader": loader, "callbacks": callbacks, "parse_command_line_args": False}
     trainer.Trainer(trainer.TrainerArgs(), config, config.output_path, **arguments).fit()
@@ -160,6 +160,9 @@ def with_lhotse(config: Any, workers: int, clock: Clock) -> None:
             features = Features("fbank", *values.shape, FRAME_S, 16000, 0, seconds, *place, name, 0)
             said = [SupervisionSegment(name, name, 0, seconds, text=text)]
             cuts.append(MonoCut(name, 0, seconds, 0, supervisions=said, features=features))
-    sampler = DynamicBucketingSampler(CutSet(cuts), max_duration=config.max_batch_seconds, num_buckets=30, shuffle=True)
+    buckets = min(30, int(sum(cut.duration for cut in cuts) / config.max_batch_seconds / 4))  # each must fill batches
+    sampler = DynamicBucketingSampler(
+        CutSet(cuts), max_duration=config.max_batch_seconds, num_buckets=buckets, shuffle=True
+    )
     batches = LhotseBatches({text: model.vocabulary.encode(text) for text in texts})
     _stock_trainer(model, _LoaderOfKnownLength(batches, None, sampler=sampler, **_loader_options(workers)), clock)
