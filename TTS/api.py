@@ -2,12 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from TTS.config import BaseSpeechConfig
     from TTS.data import Corpus
-    from TTS.modeling import SpeechModel
     from TTS.tts.judging import Judge
 
 __all__ = ["check", "demo_corpus", "load", "load_judge", "train"]
@@ -38,8 +37,11 @@ def train(
     return train(loaded, TrainerArgs(restore_path=os.fspath(restore_path or "")), data)
 
 
-def load(model: str | os.PathLike[str], device: str | None = None) -> "SpeechModel":
-    """Load a run's best model, a checkpoint, an export or a hub id. `device` defaults to CUDA, else MPS, else CPU."""
+def load(model: str | os.PathLike[str], device: str | None = None) -> Any:
+    """The `Recognizer` or `Voice` of a run's best model, a checkpoint, an export or a hub id.
+
+    `device` defaults to CUDA, else MPS, else the CPU.
+    """
     from TTS.workflows.load import load
 
     return load(model, device)

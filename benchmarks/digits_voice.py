@@ -14,7 +14,7 @@ from TTS.config import load_config
 from TTS.workflows.demo_corpus import corpus_texts, digit_strings, make_corpus, read_aloud
 
 RECIPE = Path(__file__).parents[1] / "recipes/demo/token_tts.json"
-FINER = {"audio.num_mels": 80, "audio.win_length": 640, "num_codebooks": 8, "max_steps": 1000, "save_best_after": 1000}
+FINER = {"audio.num_mels": 80, "audio.win_length": 640, "num_codebooks": 8, "max_steps": 1000}
 # With ten words to learn, it can be shown its past and sample its codes, which gives it a pitch.
 FINER |= {"frame_dropout": 0.15, "temperature": 0.5, "speed": 0.86, "run_eval_steps": 1000}
 

@@ -50,7 +50,7 @@ MEMBERS = {
     "is_pretrained",
     "SpeechModel": "()! config_class config device suggest! review! prepare! from_folder!",
     "Facts": "clips hours longest_s sample_rate gpu_memory_gb",
-    "Recognizer": "transcribe recognize transcribe_batch set_decoder decode_waves!",
+    "Recognizer": "transcribe recognize transcribe_batch set_decoder decode_waves! rates",
     "CTCModel": "()! forward! output_frames! extractor vocabulary emissions frame_s",
     "FeatureExtractor": "() __call__ dim SUPPORTED",
     "Transcript": "text words duration_s",

@@ -12,6 +12,7 @@ from tests.speech import AUDIO, RATE, TONES_HZ, sing
 from TTS.api import load, train
 from TTS.audio import write_wav
 from TTS.config import config_from_dict, setting
+from TTS.errors import ConfigError
 from TTS.registry import MODELS
 from TTS.stt import Word
 from TTS.stt.configs import BaseSTTConfig
@@ -121,3 +122,5 @@ def test_a_voice_from_outside_learns_and_speaks(trained):
 def test_a_recogniser_from_outside_learns_and_transcribes(trained):
     model = trained("spotter", Spotter)
     assert [model.transcribe(sing(word), RATE) for word in WORDS] == WORDS
+    with pytest.raises(ConfigError, match="decodes in one way"):
+        model.set_decoder(beam_size=4)

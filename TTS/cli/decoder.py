@@ -30,8 +30,6 @@ def decoder_settings(args: argparse.Namespace) -> dict[str, Any]:
     """The arguments of `Recognizer.set_decoder` that were given."""
     names = ("language", "beam_size", "ngram", "ngram_weight", "word_bonus", "hot_word_weight")
     settings = {name: value for name in names if (value := getattr(args, name)) is not None}
-    if args.language == "auto":
-        settings["language"] = ""
     if args.hot_words or args.hot_words_file:
         from TTS.data.lines import read_lines
 

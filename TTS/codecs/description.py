@@ -69,5 +69,10 @@ def load_codec(folder: str | os.PathLike[str]) -> Codec:
         raise InputError(f"{path}: is not a codec description ({error!r}). Restore it, or encode again.") from error
     audio = config_from_dict(audio, BaseAudioConfig, source=f"{path}: audio", import_plugins=False)
     codec = CODECS.get(name)(CodecOptions(name, weights, *shape, hops, audio), Path(folder) / WEIGHTS)
+    if codec.fingerprint not in ("", fingerprint):
+        raise InputError(
+            f"{path}: was made by {name} with the fingerprint {fingerprint!r}, and that codec now has "
+            f"{codec.fingerprint!r}, so its codes mean other sounds. Restore the codec's earlier version and weights."
+        )
     codec.fingerprint = fingerprint
     return codec

@@ -18,6 +18,7 @@ from torch import Tensor
 from TTS.codecs.base import Codec, CodecOptions
 from TTS.errors import ConfigError, InputError
 from TTS.utils.atomic import atomic_write
+from TTS.utils.device import best_device
 from TTS.utils.hub import from_hub, pretrained_model, weights_digest
 
 CPU = torch.device("cpu")
@@ -48,7 +49,7 @@ class PretrainedCodec(Codec):
         named = os.path.expanduser(options.path) or self.default_path
         self.source = str(saved) if saved is not None and saved.is_dir() else named
         # Asked here, since each thread has a current GPU of its own, and a new thread's is the first.
-        self.device = torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else CPU
+        self.device = torch.device("cuda", torch.cuda.current_device()) if best_device() == "cuda" else CPU
         self._lock = threading.Lock()  # clips are encoded from several threads
         shape = self.default_shape if self.source == self.default_path else self._shape(self._config())
         self.shape = shape

@@ -12,7 +12,7 @@ class BaseDatasetConfig(Coqpit):
     """Where a dataset lies and how to read it."""
 
     formatter: str = setting("", "The layout; empty detects it. Older Coqui configs call this `name`.")
-    dataset_name: str = setting("", "Its name in logs and reports.")
+    dataset_name: str = setting("", "Its name in the log.")
     path: str = setting("", "A folder, or a manifest file.")
     meta_file_train: str = setting("", "The training table or split, under path; empty takes the layout's own.")
     meta_file_val: str = setting("", "The table or split to evaluate on while training.")

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+SKIPPED_FILE = "skipped.jsonl"  # in a run, and in a token set
+
 
 def load_corpus(config: "BaseSpeechConfig", *, untranscribed: bool = False) -> Corpus:
     """Read, merge and check the config's datasets, and apply its bounds on length.
@@ -164,15 +166,22 @@ def json_line(record: dict[str, object]) -> bytes:
 def _read(dataset: "BaseDatasetConfig", keep_missing: bool = False) -> Corpus:
     from TTS.data.read import read_dataset
 
-    return read_dataset(dataset, keep_missing=keep_missing)
+    corpus = read_dataset(dataset, keep_missing=keep_missing)
+    if dataset.dataset_name:
+        logger.info("%s: %d samples in %s.", dataset.dataset_name, len(corpus.samples), dataset.path)
+    return corpus
+
+
+def require_data(config: "BaseSpeechConfig") -> None:
+    if not any(dataset.path for dataset in config.train_datasets):
+        raise ConfigError("train_datasets: no entry has a path. Set one, or pass --data with a folder or a manifest.")
 
 
 def read_corpus(config: "BaseSpeechConfig", *, keep_missing: bool = False) -> Corpus:
     """The config's datasets, merged by split, with no check and no audio opened."""
+    require_data(config)
     for_training = [dataset for dataset in config.train_datasets if dataset.path]
     for_eval = [dataset for dataset in config.eval_datasets if dataset.path]
-    if not for_training:
-        raise ConfigError("train_datasets: no entry has a path. Set one, or pass --data with a folder or a manifest.")
 
     parts = []
     for dataset in for_training:

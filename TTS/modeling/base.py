@@ -1,18 +1,16 @@
 """The base of Lyre's models: the life of a model from a corpus to a run folder and back."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import nn
-from torch.utils.data import DataLoader
 
 from TTS.config import BaseSpeechConfig
 from TTS.data import Corpus, Problem
 from TTS.errors import InputError
 from TTS.modeling.sizing import Facts
-from TTS.trainer import BucketedModel, build_loader
+from TTS.trainer import BucketedModel
 from TTS.utils.training import build_optimizer, build_scheduler
 
 
@@ -83,9 +81,6 @@ class SpeechModel(BucketedModel):
     def eval_step(self, batch: dict[str, Any], criterion: Any = None, optimizer_idx: int | None = None) -> Any:
         return self.train_step(batch, criterion)
 
-    def get_criterion(self) -> nn.Module:
-        return nn.Identity()  # each model computes its loss in `train_step`, but the stock trainer asks for one
-
     def get_optimizer(self) -> torch.optim.Optimizer:
         inner = {id(weight) for module in self.hidden_layers() for weight in module.parameters()}
         groups = [
@@ -103,8 +98,3 @@ class SpeechModel(BucketedModel):
         return build_scheduler(
             self.config, optimizer[0] if isinstance(optimizer, list) else optimizer, self.config.max_steps
         )
-
-    def get_data_loader(
-        self, config: Any, *, is_eval: bool = False, samples: Sequence[Any] | None = None, verbose: bool = True
-    ) -> DataLoader[Any]:
-        return build_loader(self.get_examples(samples or [], is_eval=is_eval), config, is_eval=is_eval)

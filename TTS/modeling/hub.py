@@ -3,8 +3,10 @@
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 from TTS.errors import InputError
+from TTS.utils.atomic import write_text
 
 ORIGIN_FILE = "origin.json"  # in a run, beside a base model's description: what that was made from
 
@@ -19,14 +21,19 @@ def has_file(name: str, file: str) -> bool:
         raise InputError(f"{name}: can't fetch {file}. Check the network, and try again.") from error
 
 
-def base_folder(name: str) -> str:
-    """Where a base model lies, for a run's `ORIGIN_FILE`; nothing for a hub id."""
-    folder = Path(name).expanduser()
-    return str(folder.absolute()) if folder.is_dir() else ""
+def write_origin(described: Path, fields: dict[str, Any]) -> None:
+    """Record the config's `fields`, and where their `base_model` lies, unless it is a hub id."""
+    folder = Path(fields["base_model"]).expanduser()
+    record = fields | {"base_folder": str(folder.absolute()) if folder.is_dir() else ""}
+    write_text(described / ORIGIN_FILE, json.dumps(record, indent=2))
+
+
+def read_origin(described: Path) -> dict[str, Any]:
+    record = described / ORIGIN_FILE
+    return json.loads(record.read_bytes()) if record.is_file() else {}
 
 
 def locate_base(name: str, described: Path) -> str:
     """`name`; but a relative folder is also looked for where it lay when the run began."""
-    record = described / ORIGIN_FILE
-    folder = json.loads(record.read_bytes())["base_folder"] if record.is_file() else ""
+    folder = read_origin(described).get("base_folder", "")
     return folder if os.path.isdir(folder) else name

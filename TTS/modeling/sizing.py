@@ -64,5 +64,4 @@ def schedule(facts: Facts, *, batch_s: float, epochs: int, min_steps: int, lr: f
 
 def voice_schedule(facts: Facts, **targets: Any) -> dict[str, Any]:
     """A voice goes on getting clearer after its eval loss has turned up, so its best model is its last."""
-    fields = schedule(facts, **targets)
-    return fields | {"save_best_after": fields["max_steps"]}
+    return schedule(facts, **targets) | {"latest_is_best": True}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from torch import nn
+from torch.utils.data import DataLoader
 from trainer import TrainerModel
 
 
@@ -64,6 +65,17 @@ class BucketedModel(TrainerModel):
 
     @abstractmethod
     def get_examples(self, samples: Sequence[Any], *, is_eval: bool) -> Examples: ...
+
+    def get_data_loader(
+        self, config: Any, *, is_eval: bool = False, samples: Sequence[Any] | None = None, verbose: bool = True
+    ) -> DataLoader[Any]:
+        """For the stock trainer; Lyre's asks for the examples."""
+        from TTS.trainer.batches import build_loader  # it imports this module
+
+        return build_loader(self.get_examples(samples or [], is_eval=is_eval), config, is_eval=is_eval)
+
+    def get_criterion(self) -> nn.Module:
+        return nn.Identity()  # the loss is computed in `train_step`, but a trainer asks for one
 
     def blocks(self) -> list[nn.Module]:
         """The repeated layers: the units of gradient checkpointing and of FSDP2's sharding."""

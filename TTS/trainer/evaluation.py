@@ -14,6 +14,7 @@ from TTS.trainer.contract import BucketedModel, implements
 from TTS.trainer.metrics import Means, detached, read_numbers, show
 from TTS.trainer.replica import is_out_of_memory
 from TTS.trainer.seeds import reseed
+from TTS.trainer.settings import NEED_EVAL
 
 if TYPE_CHECKING:
     from TTS.trainer.loop import Trainer
@@ -41,8 +42,8 @@ class Evaluator:
                 raise ConfigError(
                     "lr_scheduler: ReduceLROnPlateau follows the eval metric. Turn on run_eval, with an eval set."
                 )
-            for name in ("target_loss", "early_stopping_patience", "save_all_best", "save_best_after", "print_eval"):
-                if getattr(self._config, name) and self._config.run_eval:
+            for name in NEED_EVAL:
+                if getattr(self._config, name):
                     raise ConfigError(f"{name}: needs an eval set, and this run has none. Add one, or remove it.")
             logger.info("This run has no evaluation, and so no best model: its newest checkpoint is its result.")
             return
@@ -59,6 +60,9 @@ class Evaluator:
                 )
             progress.target, progress.best, progress.stale_evals = target, None, 0
             trainer.optimization.forget_scores()
+        elif progress.best is not None and progress.best_step < self._config.save_best_after:
+            logger.warning("The best model is from before save_best_after, so the search for it starts anew.")
+            progress.best, progress.stale_evals = None, 0
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
@@ -162,7 +166,7 @@ class Evaluator:
         progress = self._trainer.progress
         if progress.step < self._config.save_best_after:
             return False
-        best = math.inf if progress.best is None else progress.best
+        best = math.inf if progress.best is None or self._config.latest_is_best else progress.best
         progress.stale_evals = 0 if score < best else progress.stale_evals + 1
         if not (math.isfinite(score) and score <= best):
             return False

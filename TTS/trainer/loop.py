@@ -15,6 +15,7 @@ from trainer.callbacks import TrainerCallback
 from trainer.logging import BaseDashboardLogger, ConsoleLogger
 
 from TTS.config import save_config
+from TTS.config.versions import RUN_CONFIG
 from TTS.errors import InputError, Stopped
 from TTS.trainer.batches import Batch, BucketFeed, Feed, LoaderFeed
 from TTS.trainer.checkpoints import read_verified
@@ -122,7 +123,7 @@ class Trainer:
         trains = not (self.args.skip_train_epoch or run.finished)
         with processes.together():
             if run.is_main and (trains or not saved):
-                save_config(self.config, run.path / "config.json")
+                save_config(self.config, run.path / RUN_CONFIG)
             self.dashboard_logger = open_dashboard(self.config, run, self.progress.step, dashboard, trains=trains)
             stack.callback(self.dashboard_logger.finish)
         self.callbacks.on_init_end(self)
@@ -199,7 +200,8 @@ class Trainer:
         target = self.evaluator.target
         if progress.stopped_early(config):
             logger.info("Stopped early: %d evaluations brought no lower %s.", progress.stale_evals, target)
-        best = "" if progress.best is None else f" Best {target}: {progress.best:.4g}, at step {progress.best_step}."
+        is_ranked = progress.best is not None and not config.latest_is_best
+        best = f" Best {target}: {progress.best:.4g}, at step {progress.best_step}." if is_ranked else ""
         logger.info("Finished at step %d.%s", progress.step, best)
         self._upload()
 

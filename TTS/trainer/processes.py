@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from TTS.errors import ConfigError, InputError, LyreError, RunError, Stopped
+from TTS.utils.device import best_device
 
 T = TypeVar("T")
 
@@ -118,16 +119,6 @@ def join_processes(backend: str, gpu: int | None) -> Iterator[Processes]:
     finally:
         if in_step or dist.get_backend() == "gloo":  # closing NCCL can wait for ever on a process that is gone
             dist.destroy_process_group(control if joined else None)
-
-
-def best_device() -> str:
-    """CUDA, else MPS, else the CPU; or what the variable LYRE_DEVICE names."""
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    kinds = [kind for kind, is_there in present.items() if is_there]
-    named = os.environ.get("LYRE_DEVICE") or kinds[0]
-    if named not in kinds:
-        raise InputError(f"LYRE_DEVICE is {named!r}, and this machine has: {', '.join(kinds)}. Change or unset it.")
-    return named
 
 
 def _pick_device(gpu: int | None, *, alone: bool) -> torch.device:

@@ -14,6 +14,7 @@ import torch
 from trainer import TrainerArgs, TrainerConfig
 
 from TTS.config import BaseTrainingConfig
+from TTS.config.versions import RUN_CONFIG
 from TTS.errors import InputError, LyreError, RunError, is_disk_full
 from TTS.trainer.checkpoints import BEST_MODEL, first_sound, list_checkpoints, read_verified, require_readable_run
 from TTS.trainer.processes import Processes, join_processes
@@ -73,7 +74,7 @@ def open_run(
     require_readable_run(path)  # before anything is written
     if args.restore_path:
         require_readable_run(Path(args.restore_path).expanduser())
-    if args.continue_path and not (path / "config.json").is_file():
+    if args.continue_path and not (path / RUN_CONFIG).is_file():
         raise InputError(f"--continue_path: {path} is not a run folder: it has no config.json. Give a run's folder.")
     with ExitStack() as stack:
         # Denormal numbers slow a CPU many times over. Threads inherit this, so it comes before any are started.

@@ -44,7 +44,8 @@ class Saver:
             progress = load_checkpoint(self._run.path / BEST_MODEL).get("progress", {})
         except InputError:
             return None
-        return progress["best"] if progress.get("target") == self._trainer.progress.target else None
+        is_comparable = progress.get("target") == self._trainer.progress.target
+        return progress["best"] if is_comparable and progress["best_step"] >= self._config.save_best_after else None
 
     def is_due(self) -> bool:
         minutes = self._config.save_minutes
@@ -75,7 +76,7 @@ class Saver:
 
     def save_best(self, score: float) -> None:
         progress = self._trainer.progress
-        if self._best_on_disk is None or score <= self._best_on_disk:
+        if self._best_on_disk is None or self._config.latest_is_best or score <= self._best_on_disk:
             kept = [f"best_model_{progress.step}.pth"] if self._config.save_all_best else []
             self._save([*kept, BEST_MODEL], progress.at_end(self._config))
             self._best_on_disk = score

@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 _SHORT = reprlib.Repr()  # cuts a vocabulary short, but not a path
 _SHORT.maxstring = 200
 _USE_TORCHRUN = "start the processes with `torchrun --nproc_per_node N`, which sets them up"
+NEED_EVAL = ("target_loss", "early_stopping_patience", "save_all_best", "save_best_after", "print_eval")
 _REFUSED_ARGS = {
     "use_ddp": _USE_TORCHRUN,
     "use_accelerate": _USE_TORCHRUN,
@@ -87,10 +88,12 @@ def check_combination(
         logger.info(
             "precision is %s, but mixed_precision is off: computing in the weights' own type.", config.precision
         )
-    need_eval = ("early_stopping_patience", "save_all_best", "save_best_after", "print_eval")
-    unused = [name for name in need_eval if getattr(config, name)]
-    if unused and not config.run_eval:
-        raise ConfigError(f"{unused[0]}: has no effect, because run_eval is false. Remove one of them.")
+    for name in (name for name in NEED_EVAL if getattr(config, name)):
+        if not config.run_eval:
+            raise ConfigError(f"{name}: has no effect, because run_eval is false. Remove one of them.")
+        has_other_use = name == "print_eval" or (name == "target_loss" and config.lr_scheduler == "ReduceLROnPlateau")
+        if config.latest_is_best and not has_other_use:
+            raise ConfigError(f"{name}: needs the ranking that latest_is_best turns off. Remove one of them.")
     needs_our_step = {
         "grad_accum_steps": max(args.grad_accum_steps, config.grad_accum_steps) > 1,
         "grad_clip": config.grad_clip > 0,

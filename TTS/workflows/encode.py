@@ -15,7 +15,7 @@ from TTS.codecs.description import has_codec, new_codec
 from TTS.config import BaseAudioConfig
 from TTS.config.versions import RUN_CONFIG, require_readable_folder
 from TTS.data import Sample
-from TTS.data.load import check_data, require_usable, write_skipped
+from TTS.data.load import SKIPPED_FILE, check_data, require_usable, write_skipped
 from TTS.errors import DataError, InputError
 from TTS.modeling.sizing import voice_audio_block
 from TTS.registry import CODECS
@@ -77,7 +77,7 @@ def encode(
         if (samples := getattr(corpus, split))
     }
     save_codec(codec, folder)
-    write_skipped(corpus, folder / "skipped.jsonl")
+    write_skipped(corpus, folder / SKIPPED_FILE)
     for split, rows in entries.items():
         lines = ",\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
         write_text(folder / MANIFESTS[split], f"[\n{lines}\n]\n")
@@ -98,6 +98,7 @@ def _write_split(samples: Sequence[Sample], codec: Codec, folder: Path, split: s
     entries = []
     for sample, place in zip(samples, places, strict=True):
         optional = {"speaker": sample.speaker, "language": sample.language, "voice_description": sample.description}
+        optional["model_labelled_by"] = sample.model_labelled_by
         entries.append(place | {"text": sample.text} | {key: value for key, value in optional.items() if value})
     return entries
 
@@ -119,6 +120,6 @@ def _write_packed(clips: Iterable[np.ndarray], folder: Path, split: str) -> list
     with atomic_write(folder / name) as file:
         for tokens in clips:
             file.write(tokens.astype("<i4").tobytes())
-            places.append({"token_path": name, "offset": offset, "n_tokens": len(tokens)})
+            places.append({"token_path": name, "token_offset": offset, "n_tokens": len(tokens)})
             offset += len(tokens)
     return places

@@ -11,6 +11,11 @@ from TTS.config.versions import EXPORT_CONFIG
 from TTS.errors import InputError, RunError
 from TTS.workflows.load import load, load_recognizer
 
+_PRIVATE = (  # an export is made to be shared
+    *("train_datasets", "eval_datasets", "output_path", "logger_uri"),
+    *("run_name", "run_description", "project_name", "wandb_entity"),
+)
+
 
 def export(run: str, out: str, *, int8: bool = False, **decoder: Any) -> Path:
     """The folder appears whole or not at all. `decoder` holds arguments of `set_decoder`, to keep in it."""
@@ -28,8 +33,9 @@ def export(run: str, out: str, *, int8: bool = False, **decoder: Any) -> Path:
             partial = Path(scratch, "export")
             partial.mkdir()
             model.export(partial, int8=int8)
-            unplaced = replace(model.config, train_datasets=[], eval_datasets=[], output_path="output")
-            save_config(unplaced, partial / EXPORT_CONFIG)
+            usual = type(model.config)()
+            shared = replace(model.config, **{name: getattr(usual, name) for name in _PRIVATE})
+            save_config(shared, partial / EXPORT_CONFIG)
             os.replace(partial, folder)
     except (OSError, SafetensorError) as error:
         raise RunError(f"{out}: can't be written ({error}). Free some space, or choose another --out.") from error

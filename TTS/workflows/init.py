@@ -18,11 +18,16 @@ from TTS.data.labels import RECORD_FILE
 from TTS.data.load import check_data, require_usable
 from TTS.errors import DataError, InputError
 from TTS.registry import MODELS
+from TTS.tts.models import Voice
 from TTS.tts.models.base import expected_frames
 from TTS.utils.atomic import write_text
 from TTS.workflows.measure import measure
 
 EVAL_SHARE, MAX_EVAL_CLIPS = 0.05, 500
+NO_LANGUAGE = (
+    'No language is stated. Set "language" in train_datasets: a model that knows several needs it, and only with en '
+    "are numbers spelled out."
+)
 SETTLED_BY_TOKENS = ("audio", "codec", "num_codebooks", "codebook_size", "hops_per_frame")
 
 
@@ -42,7 +47,7 @@ def write_config(kind: str, data: str, out: str, language: str = "") -> str:
     path = os.path.abspath(os.path.expanduser(data))
     config: dict[str, Any] = dict(model_class.suggest(facts))
     if from_tokens:
-        if "codec" not in config:
+        if not issubclass(model_class, Voice):
             raise DataError(f"{data}: holds codec tokens, and {kind} needs audio. Give the recordings.")
         config = {name: value for name, value in config.items() if name not in SETTLED_BY_TOKENS}
     if not corpus.eval:
@@ -71,6 +76,7 @@ def write_config(kind: str, data: str, out: str, language: str = "") -> str:
             f"{facts.sample_rate} Hz, the longest {facts.longest_s:.1f} s. The machine has {machine}. Picked:",
             *[f"  language: {json.dumps(recorded)}, from {RECORD_FILE}"] * bool(recorded),
             *picked,
+            *[NO_LANGUAGE] * (not language and not any(sample.language for sample in corpus.train)),
             f"Wrote {out}. Next: lyre train --config_path {shlex.quote(out)}",
         ]
     )

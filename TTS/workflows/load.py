@@ -14,7 +14,7 @@ from TTS.modeling import SpeechModel
 from TTS.registry import MODELS
 from TTS.stt.models import Recognizer
 from TTS.trainer import find_checkpoint, inference_weights, load_checkpoint
-from TTS.trainer.processes import best_device
+from TTS.utils.device import best_device
 from TTS.utils.hub import from_hub
 
 

@@ -8,6 +8,7 @@ import torch
 from TTS.data import Sample
 from TTS.modeling.sizing import Facts
 from TTS.text import clean_text, plain_words
+from TTS.utils.device import best_device
 
 OUTLIER_SHARE = 0.01  # so many clips may be too fast for the settings: their text is more likely wrong
 
@@ -25,7 +26,7 @@ def measure(samples: Sequence[Sample], language: str = "") -> Facts:
         words=words.total(),
         shortest_s_per_character=paces[int(OUTLIER_SHARE * len(paces))],
         sample_rate=commonest_rate(samples),
-        gpu_memory_gb=torch.cuda.get_device_properties(0).total_memory / 2**30 if torch.cuda.is_available() else 0.0,
+        gpu_memory_gb=torch.cuda.get_device_properties(0).total_memory / 2**30 if best_device() == "cuda" else 0.0,
     )
 
 

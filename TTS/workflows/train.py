@@ -7,7 +7,7 @@ from typing import Any
 
 from TTS.config import BaseSpeechConfig
 from TTS.data import Corpus
-from TTS.data.load import json_line, require_usable, write_skipped
+from TTS.data.load import SKIPPED_FILE, json_line, require_data, require_usable, write_skipped
 from TTS.data.splits import split_eval
 from TTS.errors import ConfigError
 from TTS.registry import MODELS
@@ -18,7 +18,6 @@ from TTS.workflows.corpus import checked_corpus, with_data
 
 logger = logging.getLogger(__name__)
 
-SKIPPED_FILE = "skipped.jsonl"
 HELD_OUT_FILE = "held_out.jsonl"
 
 
@@ -28,8 +27,7 @@ def train(config: Any, args: TrainerArgs, data: str | os.PathLike[str] | None = 
         raise ConfigError(f"A {type(config).__name__} names no speech data. Give a model's config, or use TTS.trainer.")
     keep_freed_memory()
     config = with_data(config, data)
-    if not any(dataset.path for dataset in config.train_datasets):
-        raise ConfigError("train_datasets: no entry has a path. Set one, or pass --data with a folder or a manifest.")
+    require_data(config)  # before a run folder is made
     model_class = MODELS.get(config.model)
     judged = model_class.judge_of(config)
     if judged and os.path.exists(os.path.expanduser(judged.model)):  # the run may be resumed from another folder

@@ -18,6 +18,7 @@ COMPARISONS = {
     "padding": "token_tts:compare_padding",
     "token_tts": "token_tts:compare_token_tts",
     "speech_lm": "speech_lm:compare_lm_training",
+    "speech_lm_variants": "speech_lm:compare_lm_variants",
     "generation": "speech_lm:compare_generation",
     "whisper": "fine_tuning:compare_whisper",
     "wav2vec2": "fine_tuning:compare_wav2vec2",

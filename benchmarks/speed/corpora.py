@@ -54,7 +54,7 @@ def token_set(bench: Bench, clips: int, frame_rate: int, codes: int) -> Path:
     counts = (seconds[chosen] * frame_rate).astype(int)
     rng.integers(0, codes, counts.sum(), dtype="<i4").tofile(folder / "codes.bin")
     entries = [
-        {"token_path": "codes.bin", "offset": int(end - count), "n_tokens": int(count), "text": texts[index]}
+        {"token_path": "codes.bin", "token_offset": int(end - count), "n_tokens": int(count), "text": texts[index]}
         for index, count, end in zip(chosen, counts, counts.cumsum(), strict=True)
     ]
     (folder / "manifest.json").write_text(json.dumps(entries))

@@ -1,8 +1,10 @@
 """Time several sides in turns. Each lives in a process of its own, so that none inherits another's tuning."""
 
+import ctypes
 import logging
 import multiprocessing
 import os
+import platform
 import statistics
 import sys
 import time
@@ -60,6 +62,7 @@ class Clock:
     def __init__(self, pipe: Any, quota: float) -> None:
         self._pipe, self._quota, self._work, self._started = pipe, quota, 0.0, time.perf_counter()
         self._profiler: Any = None
+        self._is_warm_up = True
 
     def tick(self, work: float) -> None:
         self._work += work
@@ -72,6 +75,9 @@ class Clock:
             self._profiler.stop()
             order = "self_device_time_total" if ON_GPU else "self_cpu_time_total"
             table, self._profiler = self._profiler.key_averages().table(order, PROFILE_ROWS), None
+        if self._is_warm_up and platform.libc_ver()[0] == "glibc":  # its largest batch would hold RAM that others need
+            ctypes.CDLL(None).malloc_trim(0)
+        self._is_warm_up = False
         self._pipe.send((rate, torch.cuda.max_memory_allocated() / 1e9 if ON_GPU else peak_gb(), table))
         command = self._pipe.recv()
         if command == "stop":
@@ -114,7 +120,8 @@ def race(bench: Bench, sides: Mapping[str, Callable[[Clock], None]], quota: floa
         try:
             return pipes[name].recv()
         except EOFError:
-            raise SystemExit(f"{name} failed:\n{(bench.work / f'{name}.log').read_text()[-3000:]}") from None
+            log = (bench.work / f"{name}.log").read_text()[-3000:]
+            raise SystemExit(f"{name} failed. If its log shows no error, RAM probably ran out:\n{log}") from None
 
     try:
         for name, side in sides.items():

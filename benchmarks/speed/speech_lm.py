@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from benchmarks.speed.corpora import recipe, token_set
 from benchmarks.speed.hub_trainer import transformers_trainer
 from benchmarks.speed.lyre import built, share_of_peak, typical_run
-from benchmarks.speed.race import DEVICE, ON_GPU, Bench, Clock, Row, compare, race, with_memory
+from benchmarks.speed.race import DEVICE, ON_GPU, Bench, Clock, Row, Timing, compare, race, with_memory
 from TTS.tts.sampling import Sampling
 
 BATCH = 8  # transformers' default
@@ -28,27 +28,22 @@ def lm_config(bench: Bench, **changes: Any) -> Any:
 
 
 def compare_lm_training(bench: Bench) -> list[Row]:
-    config, what, unit = lm_config(bench, softmax="speech"), "`speech_lm` training", "real tokens/s"
-    sides = {
-        "lyre": partial(typical_run, config, 1),
-        "defaults": partial(with_transformers, config, "random"),
-        "full": partial(typical_run, lm_config(bench, softmax="full"), 1),
-        "grouped": partial(with_transformers, config, "group_by_length"),
-    }
-    timings = race(bench, sides, ROUND_TOKENS, ROUNDS)
-    pairs = [
-        (what, "lyre", "`transformers.Trainer`, defaults", "defaults", "2x, less memory"),
-        (what, "lyre", "The same, grouped by length", "grouped", ""),
-        (f"{what}, full softmax", "full", "`transformers.Trainer`, defaults", "defaults", ""),
-        (f"{what}, full softmax", "full", "The same, grouped by length", "grouped", ""),
-    ]
-    return [
-        *(
-            with_memory(compare(name, against, timings[a], timings[b], unit, target), timings[a], timings[b])
-            for name, a, against, b, target in pairs
-        ),
-        share_of_peak(what, lm_config(bench, softmax="speech"), 1, timings["lyre"], steps=1),
-    ]
+    row, ours = _pair(bench, "speech", "random", "2x, less memory")
+    return [row, share_of_peak(row.what, lm_config(bench, softmax="speech"), 1, ours, steps=1)]
+
+
+def compare_lm_variants(bench: Bench) -> list[Row]:
+    return [_pair(bench, "speech", "group_by_length")[0], _pair(bench, "full", "random")[0]]
+
+
+def _pair(bench: Bench, softmax: str, sampling: str, target: str = "") -> tuple[Row, Timing]:
+    """Two sides at a time, since on a CPU those take 22 GB."""
+    config = lm_config(bench, softmax=softmax)
+    sides = {"lyre": partial(typical_run, config, 1), "transformers": partial(with_transformers, config, sampling)}
+    ours, theirs = race(bench, sides, ROUND_TOKENS, ROUNDS).values()
+    against = f"`transformers.Trainer`, {'defaults' if sampling == 'random' else 'grouped by length'}"
+    row = compare(f"`speech_lm` training, `{softmax}` softmax", against, ours, theirs, "real tokens/s", target)
+    return with_memory(row, ours, theirs), ours
 
 
 def _plain_model(config: Any, tokens: int) -> Any:

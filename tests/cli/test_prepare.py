@@ -291,7 +291,6 @@ def test_a_broken_or_silent_recording_is_listed_and_the_rest_are_prepared(tmp_pa
         (["--max-mismatch", "0.3"], "Pass --text too"),
         (["--loudness", "nan"], "--loudness"),
         (["--text", "absent.txt"], "absent.txt: does not exist"),
-        (["--text", "book.txt", "--language", "de"], "only knows English"),
     ],
 )
 def test_bad_arguments_make_no_folder(tmp_path, capsys, arguments, message):

@@ -59,6 +59,13 @@ def test_a_saved_codec_gives_the_same_codes(tmp_path):
     np.testing.assert_array_equal(loaded.decode(codes), codec.decode(codes))
 
 
+def test_a_codec_whose_codes_now_mean_other_sounds_is_refused(tmp_path):
+    save_codec(codec := fitted(), tmp_path)
+    np.save(tmp_path / "codec/codebooks.npy", codec.codebooks.numpy()[:, ::-1])
+    with pytest.raises(InputError, match="mean other sounds"):
+        load_codec(tmp_path)
+
+
 def test_damaged_pickled_or_newer_descriptions_are_refused(tmp_path):
     save_codec(fitted(), tmp_path)
     np.save(tmp_path / "codec/codebooks.npy", np.array([{}]), allow_pickle=True)

@@ -59,6 +59,7 @@ def test_only_the_chosen_weights_train_and_the_export_is_plain_transformers(mode
 
     tuned, folder = load(run), export(str(run), str(tmp_path / "export"))
     assert not any(str(tmp_path).encode() in file.read_bytes() for file in folder.iterdir())
+    assert json.loads((folder / "lyre.json").read_text())["run_name"] == "run"
     heard = tuned.transcribe(WAVE, 16000)
     assert heard and load(folder).transcribe(WAVE, 16000) == heard
     if model == "hf_ctc":  # an untrained model also writes special symbols, which the pipeline leaves in
@@ -205,6 +206,14 @@ def test_each_model_refuses_the_others_base(bases, tones, tmp_path):
     for model, other in (("hf_ctc", "whisper"), ("whisper", "hf_ctc")):
         with pytest.raises(ConfigError, match="base_model"):
             checked_corpus(tuning_config(model, bases[other], tones, tmp_path))
+
+
+def test_the_english_wav2vec2_spells_numbers_and_refuses_other_languages(hub):
+    hub(name := "facebook/wav2vec2-base-960h")
+    model = load(name)
+    assert model.comparable("3") == "three"
+    with pytest.raises(InputError, match="only knows English"):
+        model.set_decoder(language="de")
 
 
 @pytest.mark.parametrize("name", ["facebook/wav2vec2-base-960h", "openai/whisper-tiny"])

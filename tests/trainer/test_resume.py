@@ -271,3 +271,27 @@ def test_state_that_could_not_be_resumed_is_refused_at_the_first_save(tmp_path):
     with pytest.raises(RunError, match=r"checkpoint_1\.pth: would hold fractions\.Fraction"):
         fit(tmp_path, Odd, save_step=1)
     assert not list(tmp_path.glob("*.pth*"))
+
+
+class Worsening(Tagger):
+    def extra_metrics(self, trainer):
+        return {"loss": 1e6 * trainer.total_steps_done}
+
+
+def test_a_longer_run_replaces_a_best_model_from_before_save_best_after(tmp_path):
+    for steps in (4, 8):
+        fit(tmp_path, Worsening, max_steps=steps, save_best_after=steps)
+        assert load_checkpoint(tmp_path)["step"] == steps
+
+
+@pytest.mark.parametrize(("latest_is_best", "best_steps"), [(False, [2, 2]), (True, [4, 8])])
+def test_latest_is_best_follows_a_run_that_scores_worse_and_worse(tmp_path, latest_is_best, best_steps):
+    for steps, best_step in zip((4, 8), best_steps, strict=True):
+        fit(tmp_path, Worsening, max_steps=steps, run_eval_steps=2, latest_is_best=latest_is_best)
+        assert load_checkpoint(tmp_path)["step"] == best_step
+
+
+@pytest.mark.parametrize("other", [{"latest_is_best": True}, {"run_eval": False}])
+def test_a_target_that_would_rank_nothing_is_refused(tmp_path, other):
+    with pytest.raises(ConfigError, match=f"target_loss: .*{next(iter(other))}"):
+        fit(tmp_path, target_loss="first_wrong", **other)

@@ -10,7 +10,7 @@ from trainer import TrainerModel
 
 from TTS.config import BaseTrainingConfig, setting
 from TTS.errors import SampleError
-from TTS.trainer import BucketedModel, Examples, Trainer, TrainerArgs, build_loader, load_checkpoint
+from TTS.trainer import BucketedModel, Examples, Trainer, TrainerArgs, load_checkpoint
 from TTS.trainer.checkpoints import list_checkpoints
 from TTS.utils.training import build_optimizer, build_scheduler
 
@@ -104,12 +104,6 @@ class Tagger(BucketedModel):
     def get_examples(self, samples, *, is_eval):
         self.examples[is_eval] = Series(samples, self.config, is_eval, self.missing)
         return self.examples[is_eval]
-
-    def get_data_loader(self, config, *, is_eval=False, samples=None, verbose=True):
-        return build_loader(self.get_examples(samples, is_eval=is_eval), config, is_eval=is_eval)
-
-    def get_criterion(self):
-        return nn.Identity()
 
     def get_optimizer(self):
         return build_optimizer(self.config, self.parameters())

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests.speech import save_encodec, tiny_config
-from TTS.api import load, train
+from TTS.api import check, load, train
 from TTS.cli import main
 from TTS.errors import ConfigError
 from TTS.tts.datasets import TokenTTSDataset, build_dataloader, collate_fn
@@ -144,3 +144,17 @@ def test_init_takes_a_token_set(token_set, tmp_path, monkeypatch):
 def test_encode_never_overwrites_a_set(tones, token_set, capsys):
     assert main(["encode", str(tones), "--codec", "mel_rvq", "--out", str(token_set)]) == 2
     assert "already" in capsys.readouterr().err
+
+
+def test_a_token_set_keeps_the_mark_of_model_made_labels(tones, token_set, tmp_path):
+    rows = [{"audio_filepath": s.audio_file, "text": s.text, "model_labelled_by": "m"} for s in check(tones).train[:3]]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert main(["encode", str(tmp_path / "a.jsonl"), "--codec", str(token_set), "--out", str(tmp_path / "set")]) == 0
+    assert [sample.model_labelled_by for sample in check(tmp_path / "set").train] == ["m"] * 3
+
+
+def test_an_offset_in_seconds_from_another_tool_is_not_one_in_tokens(tmp_path):
+    manifest = write_manifest(tmp_path, [(torch.arange(4), "do"), (torch.arange(6), "re")])
+    rows = json.loads(manifest.read_text())
+    manifest.write_text(json.dumps([rows[0] | {"offset": 0}, rows[1] | {"offset": 1.5}]))
+    assert [read_tokens(sample.tokens).tolist() for sample in check(manifest).train] == [[*range(4)], [*range(6)]]

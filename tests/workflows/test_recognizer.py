@@ -186,3 +186,11 @@ def test_a_mistyped_run_is_not_looked_for_on_the_hub(recognizer, monkeypatch):
     monkeypatch.chdir(recognizer.parent.parent)
     with pytest.raises(InputError, match="does not exist"):
         load(f"{recognizer.parent.name}/typo")
+
+
+def test_evaluate_keeps_its_documented_json_keys(recognizer, lyre):
+    score = json.loads(lyre("evaluate", recognizer, "--json").out)
+    promised = "wer cer wer_interval substitutions deletions insertions words clips correct_clips unreadable_clips "
+    assert score.keys() >= {*(promised + "speakers worst split decoder normalization model_labelled_by").split()}
+    assert all(speaker.keys() >= {"wer", "words", "clips"} for speaker in score["speakers"].values())
+    assert all(clip.keys() >= {"file", "errors", "words", "alignment"} for clip in score["worst"])

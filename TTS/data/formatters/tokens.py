@@ -41,7 +41,7 @@ class TokenManifest(Formatter):
         _require_readable(part.parent)
         source, finder = str(part), self.finder(part.parent)
         for line, entry in read_json(part, self.problems):
-            name, count, start = entry.get("token_path"), entry.get("n_tokens"), entry.get("offset")
+            name, count, start = entry.get("token_path"), entry.get("n_tokens"), entry.get("token_offset")
             if isinstance(count, float) and count.is_integer():
                 count = int(count)
             if self.ignores(str(entry.get("speaker"))):
@@ -52,10 +52,10 @@ class TokenManifest(Formatter):
                 message = f"n_tokens of {name} is {str(count)[:40]}. Give the number of tokens in the file."
                 self.report(part, line, "bad_number", message)
             elif start is not None and (type(start) is not int or start < 0):
-                message = f"The offset in {name} is {str(start)[:40]}. Give the number of tokens before this clip's."
+                message = f"token_offset in {name} is {str(start)[:40]}. Give the number of tokens before this clip's."
                 self.report(part, line, "bad_number", message)
             elif path := finder.exact(name):
-                row = {key: entry.get(key) for key in ("text", "speaker", "language", "split")}
+                row = {key: entry.get(key) for key in ("text", "speaker", "language", "split", "model_labelled_by")}
                 row["description"] = entry.get("voice_description")
                 self.add(source, line, row, None, Tokens(path, count, start))
             else:

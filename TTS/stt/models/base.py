@@ -10,7 +10,7 @@ import numpy as np
 
 from TTS.audio.io import read_blocks, resample
 from TTS.data import Corpus
-from TTS.errors import DataError, InputError, SampleError
+from TTS.errors import ConfigError, DataError, InputError, SampleError
 from TTS.modeling import SpeechModel
 from TTS.modeling.error_rates import error_rates
 from TTS.modeling.figures import markdown_table
@@ -93,6 +93,8 @@ class Recognizer(SpeechModel):
 
     def use_decoder(self, config: Any, *, new_ngram: bool) -> None:
         """Get ready to decode as `config` says, or raise and stay as before."""
+        if config.decoder != type(config.decoder)():
+            raise ConfigError(f"decoder: a {config.model} model decodes in one way only. Remove these settings.")
 
     def forget_training(self) -> None:
         """An export is made to be shared, and `augment` names the folders of noise and rooms."""

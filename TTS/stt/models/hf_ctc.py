@@ -27,10 +27,12 @@ from TTS.stt.models.base import require_audio
 from TTS.stt.models.ctc import CTCRecognizer, label_problems
 from TTS.stt.models.pretrained import Pretrained
 from TTS.text import Vocabulary
+from TTS.text.cleaners import is_english
 from TTS.utils.hub import from_hub
 
 logger = logging.getLogger(__name__)
 
+ENGLISH_ONLY = ("facebook/wav2vec2-base-960h",)  # its files don't say so, and numbers are spelled out only for English
 KIN = "data2vec-audio hubert sew sew-d unispeech unispeech-sat wav2vec2 wav2vec2-bert wav2vec2-conformer wavlm"
 
 
@@ -57,6 +59,7 @@ class Parts(NamedTuple):
 
 class HFCTC(Pretrained, CTCRecognizer):
     config_class = HFCTCConfig
+    knows_only_english = False
     loader = "AutoModelForCTC"
     may_lack = ("masked_spec_embed", "lm_head.weight", "lm_head.bias")
 
@@ -182,12 +185,18 @@ class HFCTC(Pretrained, CTCRecognizer):
     def from_pretrained(cls, name: str, shape: Any) -> Self | None:
         if shape.model_type not in KIN.split():
             return None
-        config = HFCTCConfig(base_model=name)
+        config = HFCTCConfig(base_model=name, inference_language="en" if name in ENGLISH_ONLY else None)
         config.vocabulary = cls.parts(config, name).symbols or None
         model = config.vocabulary and cls(config)
         if not model or "lm_head.weight" in model.net.lacked:
             raise InputError(f"{name} has never been trained to write text. Fine-tune it as an hf_ctc's base_model.")
+        model.knows_only_english = name in ENGLISH_ONLY
         return model
+
+    def set_decoder(self, *, language: str | None = None, **settings: Any) -> None:
+        if self.knows_only_english and language not in (None, "", "auto") and not is_english(language or ""):
+            raise InputError(f"{self.config.base_model} only knows English. Give a model for {language}.")
+        super().set_decoder(language=language, **settings)
 
     def export(self, folder: Path, *, int8: bool = False) -> None:
         from transformers import Wav2Vec2CTCTokenizer

@@ -1,6 +1,5 @@
 """What the fine-tuned recognisers share: where their parts come from, which weights train, and the export."""
 
-import json
 import shutil
 from abc import abstractmethod
 from pathlib import Path
@@ -10,14 +9,14 @@ import torch
 from torch import nn
 
 from TTS.config.syntax import read_json
+from TTS.config.versions import RUN_CONFIG
 from TTS.data import Corpus
 from TTS.errors import ConfigError, InputError
 from TTS.modeling.blocks import Dropout
-from TTS.modeling.hub import ORIGIN_FILE, base_folder, locate_base
+from TTS.modeling.hub import locate_base, read_origin, write_origin
 from TTS.modeling.lora import FrozenWeights, LoraConfig, add_lora, merge_lora
 from TTS.modeling.sizing import Facts, schedule
 from TTS.stt.models.base import Recognizer
-from TTS.utils.atomic import write_text
 from TTS.utils.hub import from_hub, pretrained_model
 
 FOLDER = "pretrained"  # in a run: the base model's files, but for its weights
@@ -46,16 +45,15 @@ class Pretrained(Recognizer):
     @classmethod
     def inherited(cls, config: Any, origin: Path | None, field: str) -> Any:
         """A derived field of the run that this one starts from, if that has the same base model."""
-        if origin is None or cls.source(config, origin) == config.base_model or not (origin / "config.json").is_file():
+        if origin is None or cls.source(config, origin) == config.base_model or not (origin / RUN_CONFIG).is_file():
             return None
-        return read_json(origin / "config.json").get(field)
+        return read_json(origin / RUN_CONFIG).get(field)
 
     @staticmethod
     def source(config: Any, run: Path | None) -> str:
         """A run's own copy of the parts, so that it needs no network; else the base model."""
-        record = run / FOLDER / ORIGIN_FILE if run else None
-        if record and record.is_file() and json.loads(record.read_bytes())["base_model"] == config.base_model:
-            return str(record.parent)
+        if run and read_origin(run / FOLDER).get("base_model") == config.base_model:
+            return str(run / FOLDER)
         return config.base_model
 
     @staticmethod
@@ -121,8 +119,7 @@ class Pretrained(Recognizer):
             shutil.rmtree(folder / FOLDER, ignore_errors=True)  # of a try that failed before its first checkpoint
             for part in filter(None, cls.parts(config, cls.source(config, origin))):
                 part.save_pretrained(folder / FOLDER)
-            record = {"base_model": config.base_model, "base_folder": base_folder(config.base_model)}
-            write_text(folder / FOLDER / ORIGIN_FILE, json.dumps(record, indent=2))
+            write_origin(folder / FOLDER, {"base_model": config.base_model})
 
     @classmethod
     def from_folder(cls, config: Any, folder: Path, *, trained: bool = False) -> Self:

@@ -62,7 +62,7 @@ class Codes:
         from_audio = np.array([tokens is None for tokens in self.tokens], dtype=bool)
         self.rows = np.cumsum(from_audio) - 1
         dtype = np.uint16 if codec.codebook_size <= 2**16 else np.int32
-        settings = {"codec": codec.fingerprint, "codebooks": codec.num_codebooks, "audio": config_to_dict(audio)}
+        settings = {"codec": [str(codec), codec.sample_rate, codec.fingerprint], "audio": config_to_dict(audio)}
         self.encoded = cached_arrays(
             "codes",
             settings,

@@ -1,7 +1,6 @@
 """Where a `speech_lm` gets its language model and tokenizer: the config, a run folder or an export."""
 
 import dataclasses
-import json
 import shutil
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import torch
 
 from TTS.codecs import Codec
 from TTS.errors import ConfigError, did_you_mean
-from TTS.modeling.hub import ORIGIN_FILE, base_folder
+from TTS.modeling.hub import read_origin, write_origin
 from TTS.text import build_tokenizer
 from TTS.text.tokenizer import save_tokenizer
 from TTS.tts.configs import SpeechLMConfig
@@ -38,8 +37,7 @@ def describe(config: SpeechLMConfig, codec: Codec, origin: Path | None) -> tuple
 
 
 def _require_same_model(config: SpeechLMConfig, origin: Path) -> None:
-    record = origin / FOLDER / ORIGIN_FILE
-    saved = json.loads(record.read_bytes())["fields"] if record.is_file() else {}
+    saved = read_origin(origin / FOLDER)
     for name in (name for name, value in _fields(config).items() if saved.get(name, value) != value):
         raise ConfigError(
             f"{name}: must be as in {origin}, whose weights this run starts from. To change it, "
@@ -56,8 +54,7 @@ def save_description(config: SpeechLMConfig, shape: Any, tokenizer: Any, run: Pa
     shutil.rmtree(run / FOLDER, ignore_errors=True)  # of a try that failed before its first checkpoint
     save_tokenizer(tokenizer, run / FOLDER)
     write_text(run / FOLDER / "config.json", shape.to_json_string())
-    record = {"fields": _fields(config), "base_folder": base_folder(config.base_model)}
-    write_text(run / FOLDER / ORIGIN_FILE, json.dumps(record, indent=2))
+    write_origin(run / FOLDER, _fields(config))
 
 
 def build(config: SpeechLMConfig, base: str, shape: Any, text_tokens: int, *, trained: bool) -> Any:
