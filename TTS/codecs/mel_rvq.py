@@ -50,10 +50,11 @@ class MelRVQ(Codec):
         self.num_codebooks = options.num_codebooks or 4
         self.codebook_size = options.codebook_size or 512
         self.spectrogram = Spectrogram(options.audio)
-        self._codebooks, dim = None, self.hops * options.audio.num_mels
+        self._codebooks: Tensor | None = None
+        dim = self.hops * options.audio.num_mels
         self._filter = torch.zeros((2 * CONTEXT + 1) * dim + 1, dim)
         if saved:
-            self._codebooks = _read(saved / CODEBOOKS_FILE, (self.num_codebooks, self.codebook_size, dim))
+            self._adopt(_read(saved / CODEBOOKS_FILE, (self.num_codebooks, self.codebook_size, dim)))
             self._filter = _read(saved / FILTER_FILE, self._filter.shape)
 
     @property
@@ -77,10 +78,12 @@ class MelRVQ(Codec):
         for _ in range(self.num_codebooks):
             codebooks.append(_kmeans(residuals, self.codebook_size, generator))
             residuals = residuals - codebooks[-1][_nearest(residuals, codebooks[-1])]
-        self._codebooks = torch.stack(codebooks)
+        self._adopt(torch.stack(codebooks))
         errors = residuals.split([len(clip) for clip in clips])
         self._filter = _fit_filter([clip - error for clip, error in zip(clips, errors, strict=True)], errors)
-        self.fingerprint = hashlib.sha256(self._codebooks.numpy().tobytes()).hexdigest()[:16]
+
+    def _adopt(self, codebooks: Tensor) -> None:
+        self._codebooks, self.fingerprint = codebooks, hashlib.sha256(codebooks.numpy().tobytes()).hexdigest()[:16]
 
     def encode(self, wave: np.ndarray) -> np.ndarray:
         residuals, codes = self._stack(wave), []

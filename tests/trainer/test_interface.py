@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from trainer.logging import DummyLogger
 
 from tests.trainer.toys import Regressor, Tagger, ToyConfig, build, fit, newest, series
-from TTS.errors import ConfigError, InputError
+from TTS.errors import InputError
 from TTS.trainer import Trainer, TrainerArgs, load_checkpoint
 
 
@@ -208,7 +208,7 @@ def test_tensorboard_shows_the_run(tmp_path):
 def test_another_dashboard_is_used_or_asked_for(tmp_path, monkeypatch):
     module = "trainer.logging.wandb_logger"
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ConfigError, match="pip install wandb"):
+    with pytest.raises(InputError, match="pip install wandb"):
         build(tmp_path, dashboard_logger="wandb")
     recorder, given = Recorder(), {}
     monkeypatch.setitem(sys.modules, module, types.SimpleNamespace(WandbLogger=lambda **k: given.update(k) or recorder))
