@@ -49,6 +49,7 @@ def _rms(wave: np.ndarray) -> float:
 def stretch(features: np.ndarray, frames: int) -> np.ndarray:
     """Interpolate [frames, bins] to another number of frames: a change of tempo that keeps the pitch."""
     positions = np.linspace(0, len(features) - 1, frames, dtype=np.float32)
+    features = features.astype(np.float32, copy=False)
     below = positions.astype(np.int64)
     above = np.minimum(below + 1, len(features) - 1)
     share = (positions - below).astype(np.float32)[:, None]

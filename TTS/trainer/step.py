@@ -254,7 +254,8 @@ def _norm(tensors: list[torch.Tensor]) -> torch.Tensor:
 
 def _multiply(tensors: list[torch.Tensor], factor: Any) -> None:
     if tensors:
-        torch._foreach_mul_(tensors, factor)
+        # On a CPU, a plain number would be made a tensor anew for each of them.
+        torch._foreach_mul_(tensors, torch.as_tensor(factor) if tensors[0].is_cpu else factor)
 
 
 def _some(names: list[str], limit: int = 10) -> str:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.utils.rnn import pad_sequence
 
 from TTS.audio.augment import change_speed, stretch
 from TTS.data import Sample
@@ -34,7 +33,7 @@ def frames_needed(label: Sequence[int]) -> int:
 
 @dataclass(frozen=True)
 class Item:
-    features: np.ndarray  # [frames, dim], or a waveform
+    features: np.ndarray  # [frames, dim], or a waveform; in half precision if it is as the cache gave it
     label: list[int]
     text: str
     extra: np.ndarray | None = None  # a second masking of the features, or the mask that a model applies itself
@@ -93,7 +92,7 @@ class CTCExamples(AugmentedExamples):
             audio = self.config.audio
             wave = change_speed(read_wave(self.samples[index], audio), audio.sample_rate, speed)
             return self.extractor.standardized(self.augmenter.apply(wave, effects, rng), self.config.center_each_bin)
-        return self.cached[speed][index].astype(np.float32)
+        return self.cached[speed][index]
 
     def collate(self, items: Sequence[Item]) -> dict[str, Any]:
         if (size := items[0].row_clips) > 1:
@@ -113,18 +112,24 @@ class CTCExamples(AugmentedExamples):
 
 
 def collate_items(items: Sequence[Item]) -> dict[str, Any]:
-    extras = [torch.from_numpy(item.extra) for item in items if item.extra is not None]
+    extras = [item.extra for item in items if item.extra is not None]
     return {
         **pad_features([item.features for item in items]),
-        **({"extra": pad_sequence(extras, batch_first=True)} if extras else {}),
-        "labels": pad_sequence([torch.tensor(item.label) for item in items], batch_first=True),
+        **({"extra": _padded(extras)} if extras else {}),
+        "labels": _padded([np.array(item.label, np.int64) for item in items]),
         "sizes": [(len(item.features), len(item.label)) for item in items],  # a list stays on the host
         "texts": [item.text for item in items],
     }
 
 
 def pad_features(features: Sequence[np.ndarray]) -> dict[str, torch.Tensor]:
-    return {
-        "features": pad_sequence([torch.from_numpy(clip) for clip in features], batch_first=True),
-        "lengths": torch.tensor([len(clip) for clip in features]),
-    }
+    return {"features": _padded(features), "lengths": torch.tensor([len(clip) for clip in features])}
+
+
+def _padded(rows: Sequence[np.ndarray]) -> torch.Tensor:
+    """Half precision is widened last, since torch does that many times faster than NumPy."""
+    shape = (len(rows), max(map(len, rows)), *rows[0].shape[1:])
+    padded = np.zeros(shape, np.result_type(*{row.dtype for row in rows}))
+    for place, row in zip(padded, rows, strict=True):
+        place[: len(row)] = row
+    return torch.from_numpy(padded).float() if padded.dtype == np.float16 else torch.from_numpy(padded)
