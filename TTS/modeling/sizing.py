@@ -50,7 +50,7 @@ def schedule(facts: Facts, *, batch_s: float, epochs: int, min_steps: int, lr: f
     steps = max(min_steps, int(round(epochs * facts.seconds / batch_s, -2)))
     return {
         "max_batch_seconds": batch_s,
-        "batch_group_size": min(4, int(facts.seconds / batch_s / 10)),  # mixing over a tenth of a corpus adds padding
+        "batch_group_size": min(4, int(facts.seconds / batch_s / 10)),  # wider groups would be a third padding
         "max_steps": steps,
         "run_eval_steps": min(2000, steps // 10),
         "lr": lr,

@@ -24,7 +24,7 @@ def demo(clips: int, seed: int, overrides: list[str]) -> int:
     recognizer, voice = (load(run) for run in runs)
 
     texts = digit_strings(UNSEEN_STRINGS, seed, lengths=(3, 4, 5, 6), avoid=corpus_texts(clips))
-    takes = [voice.synthesize(text, seed=seed) for text in texts]
+    takes = [voice.synthesize(text, seed=seed if voice.config.temperature else None) for text in texts]
     heard = [recognizer.transcribe(take.wave, take.sample_rate) for take in takes]
     wav = runs[1] / "demo.wav"
     takes[0].save(wav)
