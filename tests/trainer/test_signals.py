@@ -118,14 +118,14 @@ def test_an_evaluation_that_a_signal_cuts_short_is_made_up_for(tmp_path):
                 signal.raise_signal(signal.SIGINT)
             return super().eval_step(batch, criterion)
 
-    calls = []
+    calls, handler = [], signal.getsignal(signal.SIGINT)  # in a shell's background job, that is SIG_IGN
     with pytest.raises(Stopped, match="step 6 and saved"):
         fit(tmp_path / "run", Interrupted, epochs=1, callbacks={"on_keyboard_interrupt": calls.append})
     assert len(calls) == 1
     assert not (tmp_path / "run" / "best_model.pth").exists()
     assert fit(tmp_path / "run", epochs=1).progress == fit(tmp_path / "whole", epochs=1).progress
     assert (tmp_path / "run" / "best_model.pth").exists()
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_save_on_interrupt_can_be_turned_off(tmp_path):
