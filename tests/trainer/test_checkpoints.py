@@ -62,6 +62,7 @@ def test_a_full_disk_is_a_clear_error_and_leaves_earlier_checkpoints_whole(tmp_p
 
     def fill_disk(trainer):
         if trainer.total_steps_done == 3:
+            trainer.saver.wait()  # checkpoint 2 is written in the background
             resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))
 
     try:
@@ -80,6 +81,7 @@ def test_a_full_disk_is_as_clear_when_tensorboard_meets_it_first(tmp_path):
 
     def fill_disk(trainer):
         if trainer.total_steps_done == 3:
+            trainer.saver.wait()  # checkpoint 2 is written in the background
             (events,) = tmp_path.glob("events.*")
             resource.setrlimit(resource.RLIMIT_FSIZE, (events.stat().st_size, limits[1]))
 
