@@ -17,7 +17,9 @@ from typing import Any
 import psutil
 import torch
 
-ON_GPU = torch.cuda.is_available() and os.environ.get("LYRE_DEVICE") != "cpu"
+from TTS.utils.device import best_device
+
+ON_GPU = best_device() == "cuda"
 DEVICE = "cuda" if ON_GPU else "cpu"
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 PROFILE_ROWS = 14

@@ -121,7 +121,7 @@ def test_another_optimizer_and_edited_data_resume_with_notes(tmp_path, caplog):
     trainer = fit(tmp_path, optimizer="SGD", train=series(40), epochs=1)
     assert trainer.total_steps_done == 3 + 5
     assert "moments start anew" in caplog.text
-    assert "Going on from 50%" in caplog.text
+    assert "data has changed, or its augmented lengths. Going on from 50%" in caplog.text
 
 
 def test_fixed_fields_are_refused_by_name_and_derived_ones_are_filled(tmp_path):
